@@ -1,0 +1,166 @@
+//! The one error type, and every stable error code.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose problem an error is. It decides the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// A step did not succeed.
+    Step,
+    /// The call or a file was refused, and nothing changed.
+    Caller,
+    /// Only a person can decide how to go on.
+    Person,
+    /// Stepwell or its machine is at fault.
+    Host,
+}
+
+macro_rules! codes {
+    ($($blame:ident: $($name:ident $text:literal $meaning:literal,)+;)+) => {
+        /// A stable name for a kind of error.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Code {
+            $($(#[doc = $meaning] #[serde(rename = $text)] $name,)+)+
+        }
+
+        impl Code {
+            pub const ALL: &[Code] = &[$($(Code::$name,)+)+];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $($(Code::$name => $text,)+)+ }
+            }
+
+            pub fn meaning(self) -> &'static str {
+                match self { $($(Code::$name => $meaning,)+)+ }
+            }
+
+            pub fn blame(self) -> Blame {
+                match self { $($(Code::$name)|+ => Blame::$blame,)+ }
+            }
+        }
+    };
+}
+
+codes! {
+    Caller:
+    Usage "usage" "The command line is wrong.",
+    FileUnreadable "file-unreadable" "A file that the call names cannot be read.",
+    PlanInvalid "plan-invalid" "The plan has a mistake, or is past a limit.",
+    InputInvalid "input-invalid" "An input is missing, undeclared or of the wrong type.",
+    PolicyInvalid "policy-invalid" "`policy.toml` has a mistake. Nothing runs until it is mended.",
+    ConfigInvalid "config-invalid" "`config.toml` has a mistake.",
+    ModuleInvalid "module-invalid" "The file is not a module that can run as a step.",
+    DigestMismatch "digest-mismatch" "The file does not have the digest that was asked for.",
+    ModuleUnknown "module-unknown" "No such module is registered.",
+    ModuleRevoked "module-revoked" "The module was revoked.",
+    Denied "denied" "The policy forbids the module or one of its grants.",
+    NotFound "not-found" "There is no such run, step or thing that waits.",
+    Ambiguous "ambiguous" "The call could mean several things.",
+    WrongState "wrong-state" "The run is not in a state that allows this.",
+    KeyConflict "key-conflict" "The key is already bound to another plan, input or destination.",
+    EditRefused "edit-refused" "The edited plan would lose track of effects that were made.",
+    ;
+    Step:
+    Exit "exit" "The program exited with a status other than 0.",
+    Trap "trap" "The program crashed.",
+    StepError "step-error" "The step returned an error of its own.",
+    Expression "expression" "An expression could not be evaluated.",
+    OutputInvalid "output-invalid" "The output is not UTF-8 text, or not the JSON that was promised.",
+    DirUnavailable "dir-unavailable" "A granted directory is gone, or is no longer the one that was granted.",
+    TimeLimit "time-limit" "The attempt ran past `limits.time`.",
+    MemoryLimit "memory-limit" "The program needed more than `limits.memory`.",
+    OutputLimit "output-limit" "The output is larger than `limits.output`.",
+    LogLimit "log-limit" "The log is larger than `limits.log`.",
+    RequestLimit "request-limit" "A request body is larger than `limits.request`.",
+    ResponseLimit "response-limit" "A response body is larger than `limits.response`.",
+    HandleLimit "handle-limit" "The program held more than `limits.handles` handles at once.",
+    EffectLimit "effect-limit" "The step tried more than `limits.effects` effects.",
+    JournalLimit "journal-limit" "Requests and responses held for the step exceed `limits.journal`.",
+    WorkerLost "worker-lost" "The attempt's worker died, or did not renew its lease.",
+    Interrupted "interrupted" "The worker was asked to stop. This costs no attempt.",
+    Cancelled "cancelled" "The run was cancelled.",
+    Rejected "rejected" "The run's grants were rejected.",
+    ;
+    Person:
+    InDoubt "in-doubt" "An effect may or may not have happened.",
+    Diverged "diverged" "The program did not repeat what its journal records.",
+    EarlierRun "earlier-run" "An earlier run of this plan made effects and did not succeed.",
+    ;
+    Host:
+    Home "home" "The home directory cannot be read or written.",
+    DiskFull "disk-full" "The disk is full.",
+    Ledger "ledger" "The ledger cannot be read or written.",
+    LedgerNewer "ledger-newer" "The ledger was written by a newer Stepwell.",
+    ModuleDamaged "module-damaged" "A stored module no longer matches its digest.",
+    Internal "internal" "A fault in Stepwell, or a machine that is out of resources.",
+    ;
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// What failed and on which thing, with the remedy as a separate hint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The code that a step gave to an error of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_code: Option<Box<str>>,
+    /// Further mistakes that were found in the same file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<Error>,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None, step_code: None, more: Vec::new() }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Says where the error happened, ahead of its message.
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Folds a list of mistakes into one error, if there are any.
+    pub(crate) fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
+        let mut errors = errors.into_iter();
+        errors.next().map_or(Ok(()), |first| Err(Error { more: errors.collect(), ..first }))
+    }
+
+    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(Code::Internal, format!("{cause:#}"))
+    }
+
+    pub(crate) fn disk_full(what: impl fmt::Display) -> Self {
+        Self::new(Code::DiskFull, format!("cannot write {what}: the disk is full"))
+            .hint("free some space and type the command again; nothing that was recorded is lost")
+    }
+
+    /// A failure to use a file of Stepwell's own.
+    pub(crate) fn home(path: &Path, cause: std::io::Error) -> Self {
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::disk_full(path.display()),
+            _ => Self::new(Code::Home, format!("cannot use {}: {cause}", path.display()))
+                .hint("STEPWELL_HOME must name a directory that this user can write"),
+        }
+    }
+}
