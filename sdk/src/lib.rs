@@ -1,0 +1,36 @@
+//! Write Stepwell steps in Rust.
+//!
+//! A step is a `cdylib` crate, built for `wasm32-wasip2`, that names one function with [`step!`]:
+//!
+//! ```no_run
+//! use stepwell_sdk::{Error, http};
+//!
+//! fn fetch(url: String) -> Result<serde_json::Value, Error> {
+//!     http::get(url).send()?.success()?.json()
+//! }
+//!
+//! stepwell_sdk::step!(fetch);
+//! # fn main() {}
+//! ```
+//!
+//! [`http`] needs only WASI, so a plain command can use it too.
+
+mod context;
+mod error;
+mod export;
+pub mod http;
+pub mod tools;
+
+pub use context::{metric, previous_error, progress};
+pub use error::Error;
+#[doc(hidden)]
+pub use export::run as __run;
+
+#[doc(hidden)]
+pub mod bindings {
+    wit_bindgen::generate!({
+        world: "step",
+        pub_export_macro: true,
+        export_macro_name: "__export_step",
+    });
+}
