@@ -150,8 +150,11 @@ impl Error {
     }
 
     pub(crate) fn disk_full(what: impl fmt::Display) -> Self {
-        Self::new(Code::DiskFull, format!("cannot write {what}: the disk is full"))
-            .hint("free some space and type the command again; nothing that was recorded is lost")
+        Self::new(
+            Code::DiskFull,
+            format!("cannot write {what}: the disk is full, or takes no more from this user"),
+        )
+        .hint("free some space and type the command again; nothing that was recorded is lost")
     }
 
     /// A failure to use a file of Stepwell's own.

@@ -1,0 +1,169 @@
+//! The operator's word on what runs unattended, and on what never runs.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::grants::{DirGrant, HttpGrant, Idempotency, Method, Resend};
+use super::limits::LimitsSpec;
+use super::names::{Digest, ModuleRef, Name, Pin};
+use super::plan::{Plan, Step};
+use super::scope::UrlScope;
+use super::units::Span;
+use crate::error::{Code, Error, Result};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    allow: Rules,
+    deny: Rules,
+    /// Ceilings on what a step may ask for.
+    pub limits: LimitsSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table of rules")]
+struct Rules {
+    modules: Modules,
+    http: Vec<HttpRule>,
+    dirs: Vec<DirRule>,
+}
+
+/// The code that a rule is about. Without a list, it is about all code.
+#[derive(Debug, Default, Deserialize)]
+struct Modules(Option<Vec<ModuleRef>>);
+
+impl Modules {
+    fn include(&self, module: &Pin) -> bool {
+        self.0.as_ref().is_none_or(|listed| listed.iter().any(|reference| module.is(reference)))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { url = \"https://…\", methods = [\"GET\"] }")]
+struct HttpRule {
+    url: UrlScope,
+    /// Left out, it allows only GET, and denies every method.
+    methods: Option<Vec<Method>>,
+    #[serde(default)]
+    resend: Resend,
+    retention: Option<Span>,
+    #[serde(default)]
+    private: bool,
+    #[serde(default)]
+    modules: Modules,
+}
+
+impl HttpRule {
+    fn contains(&self, grant: &HttpGrant) -> bool {
+        let get = Method::only_get();
+        let retention = self.retention.unwrap_or(Idempotency::default().retention);
+        self.url.covers(grant.url.root())
+            && grant.methods.iter().all(|method| self.methods.as_ref().unwrap_or(&get).contains(method))
+            && [Resend::Never, self.resend].contains(&grant.resend)
+            && grant.resend_window().is_none_or(|window| window <= retention)
+            && (self.private || !grant.private)
+    }
+
+    fn touches(&self, grant: &HttpGrant) -> bool {
+        self.url.overlaps(&grant.url)
+            && self
+                .methods
+                .as_ref()
+                .is_none_or(|methods| methods.iter().any(|method| grant.methods.contains(method)))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { path = \"/srv/work\" }")]
+struct DirRule {
+    path: PathBuf,
+    #[serde(default)]
+    modules: Modules,
+}
+
+impl DirRule {
+    fn contains(&self, grant: &DirGrant) -> bool {
+        grant.path.starts_with(&self.path)
+    }
+
+    fn touches(&self, grant: &DirGrant) -> bool {
+        grant.path.starts_with(&self.path) || self.path.starts_with(&grant.path)
+    }
+}
+
+/// A grant that the policy leaves to a person.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Ask {
+    pub step: Name,
+    pub module: ModuleRef,
+    pub digest: Digest,
+    pub grant: String,
+}
+
+impl Policy {
+    /// Each rule's path, with the section and position that it has in the file.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = (&'static str, usize, &mut PathBuf)> {
+        [("allow", &mut self.allow), ("deny", &mut self.deny)].into_iter().flat_map(|(section, rules)| {
+            rules.dirs.iter_mut().enumerate().map(move |(index, rule)| (section, index, &mut rule.path))
+        })
+    }
+
+    /// The grants that need approval, or an error if a step may never run.
+    pub fn review(&self, plan: &Plan) -> Result<Vec<Ask>> {
+        Error::all(plan.steps.iter().filter_map(|step| self.permit(step).err()).take(50))?;
+        let asks = plan.steps.iter().flat_map(|step| {
+            self.not_allowed(step).into_iter().map(|grant| Ask {
+                step: step.spec.id.clone(),
+                module: step.spec.module.clone(),
+                digest: step.module.digest,
+                grant,
+            })
+        });
+        Ok(asks.collect())
+    }
+
+    /// Refuses a step that no approval can let run.
+    pub fn permit(&self, step: &Step) -> Result<()> {
+        let Some(cause) = self.objection(step) else { return Ok(()) };
+        Err(Error::new(Code::Denied, format!("step `{}`: {cause}", step.spec.id))
+            .hint("narrow the step, or ask the operator to change policy.toml"))
+    }
+
+    fn objection(&self, step: &Step) -> Option<String> {
+        let (module, grants, deny) = (&*step.module, &step.spec.grants, &self.deny);
+        if deny.modules.0.is_some() && deny.modules.include(module) {
+            return Some(format!("the policy denies the module `{}`", step.spec.module));
+        }
+        if !self.allow.modules.include(module) {
+            return Some(format!(
+                "the module `{}` is not among those that the policy allows",
+                step.spec.module
+            ));
+        }
+        if let Some((limit, ceiling)) = step.spec.limits.above(&self.limits) {
+            return Some(format!("`limits.{limit}` is above the policy's ceiling of {ceiling}"));
+        }
+        let http = grants.http.iter().find_map(|grant| {
+            let rule = deny.http.iter().find(|rule| rule.modules.include(module) && rule.touches(grant))?;
+            Some((grant.to_string(), rule.url.to_string()))
+        });
+        let dir = grants.dirs.iter().find_map(|grant| {
+            let rule = deny.dirs.iter().find(|rule| rule.modules.include(module) && rule.touches(grant))?;
+            Some((grant.to_string(), rule.path.display().to_string()))
+        });
+        http.or(dir)
+            .map(|(grant, rule)| format!("the grant `{grant}` touches {rule}, which the policy denies"))
+    }
+
+    fn not_allowed(&self, step: &Step) -> Vec<String> {
+        let (module, grants, allow) = (&*step.module, &step.spec.grants, &self.allow);
+        let http = (grants.http.iter()).filter(|grant| {
+            !allow.http.iter().any(|rule| rule.modules.include(module) && rule.contains(grant))
+        });
+        let dirs = (grants.dirs.iter()).filter(|grant| {
+            !allow.dirs.iter().any(|rule| rule.modules.include(module) && rule.contains(grant))
+        });
+        http.map(ToString::to_string).chain(dirs.map(ToString::to_string)).collect()
+    }
+}
