@@ -1,0 +1,119 @@
+//! A run's story in order: attempts that ended, log text and denials.
+
+use rusqlite::params;
+use rusqlite::types::{ToSql, Value};
+use serde::{Deserialize, Serialize};
+
+use super::RunRef;
+use super::claims::Lease;
+use super::runs::RunSeq;
+use super::tx::{Json, Tx};
+use super::views::AttemptView;
+use crate::error::{Code, Error, Result};
+use crate::model::names::Name;
+
+/// A request that was not sent, because no grant or policy let it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Denial {
+    pub request: String,
+    pub reason: String,
+    /// The grant that would have allowed it, as it is written in a plan.
+    pub grant: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub fraction: f64,
+    pub message: String,
+}
+
+/// What an attempt has said since it was last asked.
+#[derive(Debug, Default)]
+pub struct Notes {
+    pub log: Vec<u8>,
+    pub denials: Vec<Denial>,
+    pub progress: Option<Progress>,
+}
+
+impl Notes {
+    pub fn is_empty(&self) -> bool {
+        self.log.is_empty() && self.denials.is_empty() && self.progress.is_none()
+    }
+}
+
+#[derive(Debug)]
+pub struct Event {
+    /// Greater for each later event.
+    pub id: i64,
+    pub step: Name,
+    /// Tells the step's attempts apart.
+    pub fence: u32,
+    pub kind: EventKind,
+}
+
+#[derive(Debug)]
+pub enum EventKind {
+    Attempt(Box<AttemptView>),
+    /// It may end in the middle of a line, or of a character.
+    Log(Vec<u8>),
+    Denial(Denial),
+}
+
+impl Tx<'_> {
+    /// Stores what a running attempt has said, and tells it whether to go on.
+    pub fn note(&self, lease: &Lease, notes: &Notes) -> Result<Result<()>> {
+        self.fence(lease)?;
+        self.write_notes(lease, notes)?;
+        Ok(self.may_go_on(lease))
+    }
+
+    pub(super) fn write_notes(&self, lease: &Lease, notes: &Notes) -> Result<()> {
+        let append = |kind, data: &dyn ToSql| {
+            self.append(lease.context.run.seq, &lease.step().spec.id, lease.fence, kind, data)
+        };
+        notes.denials.iter().try_for_each(|denial| append("denial", &Json(denial)))?;
+        if !notes.log.is_empty() {
+            append("log", &notes.log)?;
+        }
+        if let Some(progress) = &notes.progress {
+            self.execute("UPDATE steps SET progress = ? WHERE id = ?", params![Json(progress), lease.key()])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_attempt(&self, run: RunSeq, step: &Name, attempt: &AttemptView) -> Result<()> {
+        self.append(run, step, attempt.fence, "attempt", &Json(attempt))
+    }
+
+    fn append(&self, run: RunSeq, step: &Name, fence: u32, kind: &str, data: &dyn ToSql) -> Result<()> {
+        self.execute(
+            "INSERT INTO events (run, step, fence, at, kind, data) VALUES (?, ?, ?, ?, ?, ?)",
+            params![run, step, fence, self.now.wall, kind, data],
+        )
+        .map(drop)
+    }
+
+    /// Up to `most` of a run's events that come after the one with the id `after`.
+    pub fn events(&self, run: &RunRef, after: i64, most: u32, with_logs: bool) -> Result<Vec<Event>> {
+        let rows: Vec<(i64, Name, u32, String, Value)> = self.all(
+            "SELECT id, step, fence, kind, data FROM events WHERE run = ? AND id > ? AND (? OR kind <> 'log') ORDER BY id LIMIT ?",
+            params![run.seq, after, with_logs, most],
+        )?;
+        let events = rows.into_iter().map(|(id, step, fence, kind, data)| {
+            let kind = match (kind.as_str(), data) {
+                ("log", Value::Blob(text)) => Some(EventKind::Log(text)),
+                ("attempt", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Attempt),
+                ("denial", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Denial),
+                _ => None,
+            };
+            let kind =
+                kind.ok_or_else(|| Error::new(Code::Ledger, format!("the stored event {id} is damaged")))?;
+            Ok(Event { id, step, fence, kind })
+        });
+        events.collect()
+    }
+
+    pub fn last_event(&self, run: &RunRef) -> Result<i64> {
+        self.value("SELECT coalesce(max(id), 0) FROM events WHERE run = ?", [run.seq])
+    }
+}

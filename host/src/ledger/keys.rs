@@ -1,0 +1,151 @@
+//! Step keys: one lease, journal and result for every run that uses the key.
+
+use rusqlite::params;
+
+use super::claims::Lease;
+use super::effects::{JournalId, Recorded};
+use super::endings::Success;
+use super::runs::RunSeq;
+use super::tx::Tx;
+use crate::error::{Code, Error, Result};
+use crate::model::names::Digest;
+use crate::model::plan::OnConflict;
+use crate::model::state::{KeyState, KeyUse, Status, use_of_key};
+
+pub enum Opening {
+    /// Run the guest, after replaying this.
+    Execute(Option<Recorded>),
+    /// The key has a result, which ends the step.
+    Reuse(Success),
+    /// The step waits for the key, or was refused it. The lease is over.
+    Settled,
+}
+
+impl Tx<'_> {
+    /// Finds the journal that an attempt works with. `key` comes with what it would be bound to.
+    pub fn open_journal(&self, lease: &Lease, key: Option<(String, Digest)>) -> Result<Opening> {
+        self.may_go_on(lease)?;
+        let journal = self.attach(lease, key.as_ref().map(|(key, _)| &**key))?;
+        let (Some(journal), Some((key, binding))) = (journal, key) else {
+            return Ok(Opening::Execute(journal.map(|journal| self.recorded(journal)).transpose()?));
+        };
+        let (bound_to, performed_by): (Option<Digest>, Option<RunSeq>) =
+            self.one("SELECT binding, performed_by FROM journals WHERE id = ?", [journal])?;
+        let state = KeyState {
+            held: self.is_held(Some(journal), Some(lease.key()))?,
+            awaited: self.has_user(Some(journal), Status::Pending, None)?,
+            bound: self.value(
+                "SELECT EXISTS (SELECT 1 FROM effects WHERE journal = ? AND status IN ('applied', 'unknown'))",
+                [journal],
+            )?,
+            matches: bound_to == Some(binding),
+            has_result: performed_by.is_some(),
+        };
+        let key_use = use_of_key(&state, lease.step().spec.on_conflict == OnConflict::Reuse);
+        if key_use != KeyUse::Execute {
+            self.execute("UPDATE steps SET attempts = attempts - 1 WHERE id = ?", [lease.key()])?;
+        }
+        match key_use {
+            KeyUse::Execute => return self.execute_under_key(journal, binding, state.matches),
+            KeyUse::Wait => {
+                self.execute("UPDATE steps SET status = 'waiting' WHERE id = ?", [lease.key()])?;
+                self.settle(lease.context.run.seq)?;
+            }
+            KeyUse::Reuse => {
+                let output = self.value("SELECT output FROM journals WHERE id = ?", [journal])?;
+                return Ok(Opening::Reuse(Success {
+                    output,
+                    metrics: Default::default(),
+                    reused_from: performed_by,
+                }));
+            }
+            KeyUse::Conflict => self.refuse_key(lease, journal, &key, state.has_result)?,
+        }
+        Ok(Opening::Settled)
+    }
+
+    fn execute_under_key(&self, journal: JournalId, binding: Digest, matches: bool) -> Result<Opening> {
+        if !matches {
+            self.execute(
+                "UPDATE journals SET binding = ?, performed_by = NULL, output = NULL WHERE id = ?",
+                params![binding, journal],
+            )?;
+            self.execute(
+                "UPDATE effects SET status = 'refused' WHERE journal = ? AND status = 'not-applied'",
+                [journal],
+            )?;
+        }
+        Ok(Opening::Execute(Some(self.recorded(journal)?)))
+    }
+
+    fn refuse_key(&self, lease: &Lease, journal: JournalId, key: &str, has_result: bool) -> Result<()> {
+        let first: String = self.value(
+            "SELECT runs.id FROM effects JOIN runs ON runs.seq = effects.run
+             WHERE journal = ? AND effects.status IN ('applied', 'unknown') ORDER BY effects.id",
+            [journal],
+        )?;
+        let message = format!("the key `{key}` was used by run {first} with another input or destination");
+        let hint = match has_result {
+            true => {
+                "use a new key for new work, or `on_conflict = \"reuse\"` for the first result".to_owned()
+            }
+            false => format!("that run has not finished the step; see `stepwell show {first}`"),
+        };
+        // The doubts of the run that bound the key are not this step's.
+        if !self.has_sent(Some(journal), lease.key())? {
+            self.execute("UPDATE steps SET journal = NULL WHERE id = ?", [lease.key()])?;
+        }
+        self.execute("UPDATE steps SET attempt = NULL WHERE id = ?", [lease.key()])?;
+        self.end_without_success(lease.key(), Error::new(Code::KeyConflict, message).hint(hint).into())?;
+        self.wake(journal, Some(lease.key()))
+    }
+
+    /// Gives the step its key's journal. One that it has made effects in stays its own, whatever an edit did to the key.
+    fn attach(&self, lease: &Lease, key: Option<&str>) -> Result<Option<JournalId>> {
+        let current = self.journal_of(lease.key())?;
+        let current_key: Option<String> =
+            self.optional("SELECT key FROM journals WHERE id = ?", [current])?.and_then(|(key,)| key);
+        if current_key.as_deref() == key {
+            return Ok(current);
+        }
+        let namespace = &lease.context.namespace;
+        let keyed = self
+            .optional("SELECT id FROM journals WHERE namespace = ? AND key = ?", params![namespace, key])?;
+        if self.has_sent(current, lease.key())? {
+            return Err(Error::new(Code::KeyConflict, "the step's key has changed since it made effects")
+                .hint("put the key back, or forget those effects with `stepwell retry RUN --plan FILE --abandon STEP`"));
+        }
+        let journal = match (keyed, key) {
+            (Some((journal,)), _) => Some(journal),
+            (None, Some(key)) => Some(self.create_journal(lease, rand::random(), Some(key))?),
+            (None, None) => None,
+        };
+        self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, lease.key()])?;
+        current.map_or(Ok(()), |left| self.wake(left, None))?;
+        Ok(journal)
+    }
+
+    pub(super) fn create_journal(
+        &self,
+        lease: &Lease,
+        nonce: [u8; 32],
+        key: Option<&str>,
+    ) -> Result<JournalId> {
+        let namespace = &lease.context.namespace;
+        let journal = self.insert(
+            "INSERT INTO journals (nonce, namespace, key) VALUES (?, ?, ?)",
+            params![nonce, namespace, key],
+        )?;
+        self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, lease.key()])?;
+        Ok(journal)
+    }
+
+    pub(super) fn release_key(&self, lease: &Lease, success: &Success) -> Result<()> {
+        let Some(journal) = self.journal_of(lease.key())? else { return Ok(()) };
+        if success.reused_from.is_none() {
+            let result = params![lease.context.run.seq, success.output, journal];
+            self.execute("UPDATE journals SET performed_by = ?, output = ? WHERE id = ?", result)?;
+        }
+        self.wake(journal, None)
+    }
+}

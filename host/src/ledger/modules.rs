@@ -1,0 +1,140 @@
+//! Which modules are registered, under which names.
+
+use jiff::Timestamp;
+use rusqlite::params;
+use serde::Serialize;
+
+use super::tx::{Json, Tx};
+use super::views::timestamp;
+use crate::error::{Code, Error, Result};
+use crate::model::names::{Digest, ModuleRef, Name, Pin, did_you_mean};
+
+/// Which contract a module follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ModuleKind {
+    /// `wasi:cli/command`, or a preview 1 module.
+    Command,
+    /// The `stepwell:step` world.
+    Step,
+}
+
+impl ModuleKind {
+    pub(super) const ALL: [Self; 2] = [Self::Command, Self::Step];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Command => "command",
+            Self::Step => "step",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ModuleInfo {
+    pub digest: Digest,
+    /// The names that lead to it now.
+    pub names: Vec<Name>,
+    pub kind: ModuleKind,
+    pub size: u32,
+    pub added_at: Timestamp,
+    pub revoked: bool,
+    pub imports: Vec<String>,
+}
+
+impl Tx<'_> {
+    /// Registers a digest if it is new, and points `name` at it.
+    pub fn add_module(
+        &self,
+        name: &Name,
+        digest: Digest,
+        kind: ModuleKind,
+        size: u32,
+        imports: &[String],
+    ) -> Result<ModuleInfo> {
+        self.refuse_revoked(digest)?;
+        self.execute(
+            "INSERT INTO modules (digest, kind, size, added_at, imports) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            params![digest, kind, size, self.now.wall, Json(imports)],
+        )?;
+        self.execute("REPLACE INTO module_names (name, digest) VALUES (?, ?)", params![name, digest])?;
+        self.module(digest)
+    }
+
+    pub fn set_revoked(&self, reference: &ModuleRef, revoked: bool) -> Result<ModuleInfo> {
+        let digest = self.find_module(reference)?;
+        self.execute(
+            "UPDATE modules SET revoked_at = ? WHERE digest = ?",
+            params![revoked.then_some(self.now.wall), digest],
+        )?;
+        self.module(digest)
+    }
+
+    pub fn modules(&self) -> Result<Vec<ModuleInfo>> {
+        self.column("SELECT digest FROM modules ORDER BY rowid", [])?
+            .into_iter()
+            .map(|digest| self.module(digest))
+            .collect()
+    }
+
+    pub fn module(&self, digest: Digest) -> Result<ModuleInfo> {
+        let (kind, size, added_at, revoked, Json(imports)) = self.one(
+            "SELECT kind, size, added_at, revoked_at IS NOT NULL, imports FROM modules WHERE digest = ?",
+            [digest],
+        )?;
+        let names = self.column(
+            "SELECT name FROM module_names AS this
+             WHERE digest = ? AND id = (SELECT max(id) FROM module_names WHERE name = this.name) ORDER BY name",
+            [digest],
+        )?;
+        Ok(ModuleInfo { digest, names, kind, size, added_at: timestamp(added_at), revoked, imports })
+    }
+
+    pub fn find_module(&self, reference: &ModuleRef) -> Result<Digest> {
+        let found = match reference {
+            ModuleRef::Name(name) => {
+                self.optional("SELECT digest FROM module_names WHERE name = ? ORDER BY id DESC", [name])
+            }
+            ModuleRef::Digest(digest) => {
+                self.optional("SELECT digest FROM modules WHERE digest = ?", [digest])
+            }
+            ModuleRef::Both(name, digest) => self.optional(
+                "SELECT digest FROM module_names WHERE name = ? AND digest = ?",
+                params![name, digest],
+            ),
+        };
+        if let Some((digest,)) = found? {
+            return Ok(digest);
+        }
+        let names: Vec<String> = self.column("SELECT DISTINCT name FROM module_names", [])?;
+        let hint = did_you_mean(&reference.to_string(), names.iter().map(String::as_str));
+        Err(Error::new(Code::ModuleUnknown, format!("no module `{reference}` is registered"))
+            .hint(hint.unwrap_or_else(|| "register it with `stepwell module add FILE --name NAME`".into())))
+    }
+
+    pub fn pin(&self, reference: &ModuleRef) -> Result<Pin> {
+        let digest = self.find_module(reference)?;
+        self.refuse_revoked(digest)?;
+        Ok(Pin {
+            digest,
+            names: self.column("SELECT name FROM module_names WHERE digest = ? ORDER BY name", [digest])?,
+        })
+    }
+
+    pub(super) fn is_revoked(&self, digest: Digest) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM modules WHERE digest = ? AND revoked_at IS NOT NULL)",
+            [digest],
+        )
+    }
+
+    pub(super) fn refuse_revoked(&self, digest: Digest) -> Result<()> {
+        if self.is_revoked(digest)? { Err(revoked(digest)) } else { Ok(()) }
+    }
+}
+
+pub(super) fn revoked(digest: Digest) -> Error {
+    Error::new(Code::ModuleRevoked, format!("the module {digest} was revoked")).hint(
+        "register a mended module under its name, or take this back with `stepwell module revoke --undo`",
+    )
+}

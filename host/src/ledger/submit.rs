@@ -1,0 +1,207 @@
+//! Starting a run, or finding the one that the caller means.
+
+use std::sync::Arc;
+
+use rusqlite::params;
+use serde_json::{Map, Value, json};
+
+use super::claims::StepKey;
+use super::tx::{Json, Tx, row};
+use super::{RunRef, WorkerId};
+use crate::error::{Code, Error, Result};
+use crate::model::inputs;
+use crate::model::names::{Digest, Name};
+use crate::model::plan::Plan;
+use crate::model::policy::Ask;
+use crate::model::rerun::{Earlier, Rerun, decide};
+use crate::model::state::Status;
+
+/// A plan with its stored form, which is worked out before the ledger is locked.
+pub struct StoredPlan {
+    pub plan: Arc<Plan>,
+    pub(super) digest: Digest,
+    text_digest: Digest,
+    text: String,
+    pins: String,
+}
+
+impl StoredPlan {
+    pub fn new(plan: Plan) -> Self {
+        let (text, pins) = (plan.text(), json!(plan.pins).to_string());
+        let text_digest = Digest::of(&text);
+        Self {
+            plan: Arc::new(plan),
+            digest: Digest::of(format!("{text_digest}{pins}")),
+            text_digest,
+            text,
+            pins,
+        }
+    }
+}
+
+pub struct NewRun {
+    pub namespace: Name,
+    pub plan: StoredPlan,
+    pub inputs: Map<String, Value>,
+    pub asks: Vec<Ask>,
+    pub key: Option<String>,
+    /// The worker that will report the result. Without one, an earlier run is found only by its key.
+    pub caller: Option<WorkerId>,
+    /// Start a run whatever came before.
+    pub fresh: bool,
+}
+
+/// How a submission came by its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Submitted {
+    Started,
+    Joined,
+    Continued,
+}
+
+row! {
+    struct Latest {
+        seq: i64,
+        id: String,
+        status: Status,
+        plan: Digest,
+        text_digest: Digest,
+        caller: Option<WorkerId>,
+        active_at: i64,
+        has_effects: bool,
+    }
+}
+
+impl Tx<'_> {
+    pub fn submit(&self, new: &NewRun) -> Result<(RunRef, Submitted)> {
+        let chosen = inputs::identity(&new.plan.plan.inputs, &new.inputs);
+        let identity = Digest::of(json!([new.namespace, new.plan.plan.name, chosen]).to_string());
+        let binding = Digest::of([identity.0, new.plan.text_digest.0].concat());
+        let earlier = match &new.key {
+            Some(key) => self.by_key(&new.namespace, key, binding)?,
+            None if new.caller.is_some() && !new.fresh => self.by_identity(identity, new)?,
+            None => None,
+        };
+        let Some((run, how)) = earlier else {
+            return Ok((self.start(new, identity, binding)?, Submitted::Started));
+        };
+        if new.caller.is_some() && self.run_status(run.seq)? != Status::Succeeded {
+            self.execute("UPDATE runs SET caller = ? WHERE seq = ?", params![new.caller, run.seq])?;
+        }
+        Ok((run, how))
+    }
+
+    fn by_key(&self, namespace: &Name, key: &str, binding: Digest) -> Result<Option<(RunRef, Submitted)>> {
+        let found: Option<(i64, String, Digest)> = self.optional(
+            "SELECT seq, id, key_binding FROM runs WHERE namespace = ? AND key = ?",
+            params![namespace, key],
+        )?;
+        match found {
+            Some((_, id, bound)) if bound != binding => Err(Error::new(
+                Code::KeyConflict,
+                format!("the key `{key}` names run {id}, which has another plan or input"),
+            )
+            .hint(format!("use a new key for new work, or see `stepwell show {id}`"))),
+            found => Ok(found.map(|(seq, id, _)| (RunRef { seq, id }, Submitted::Joined))),
+        }
+    }
+
+    fn by_identity(&self, identity: Digest, new: &NewRun) -> Result<Option<(RunRef, Submitted)>> {
+        let latest: Option<Latest> = self.optional(
+            "SELECT seq, id, status, plan, text_digest, caller,
+                    max(updated_at, (SELECT coalesce(max(started_at), 0) FROM steps
+                                     WHERE status IN ('running', 'pending') AND status <> 'succeeded' AND run = seq)),
+                    EXISTS (SELECT 1 FROM effects WHERE run = seq AND status IN ('applied', 'unknown'))
+             FROM runs JOIN plans ON digest = plan WHERE identity = ? ORDER BY seq DESC",
+            [identity],
+        )?;
+        let Some(latest) = latest else { return Ok(None) };
+        let mut workers: Vec<WorkerId> = self.column(
+            "SELECT DISTINCT owner FROM steps WHERE status = 'running' AND status <> 'succeeded' AND run = ?",
+            [latest.seq],
+        )?;
+        workers.extend(latest.caller);
+        let earlier = Earlier {
+            status: latest.status,
+            same_text: latest.text_digest == new.plan.text_digest,
+            same_modules: latest.plan == new.plan.digest,
+            has_effects: latest.has_effects,
+            untold: latest.caller.is_some(),
+            attended: workers.into_iter().any(|worker| self.is_alive(worker)),
+            idle_ms: self.now.wall - latest.active_at,
+        };
+        let run = RunRef { seq: latest.seq, id: latest.id };
+        match decide(&earlier) {
+            Rerun::Join => Ok(Some((run, Submitted::Joined))),
+            Rerun::Continue => self.retry(&run, &new.asks).map(|()| Some((run, Submitted::Continued))),
+            Rerun::Ask => Err(choice(&run, &earlier)),
+            Rerun::Replace => {
+                self.cancel(&run, Error::new(Code::Cancelled, "a new run replaced this one")).map(|()| None)
+            }
+            Rerun::New => Ok(None),
+        }
+    }
+
+    fn start(&self, new: &NewRun, identity: Digest, binding: Digest) -> Result<RunRef> {
+        self.store_plan(&new.plan)?;
+        let id = hex::encode(rand::random::<[u8; 8]>());
+        let asks = (!new.asks.is_empty()).then_some(Json(&new.asks));
+        let status = if asks.is_some() { Status::AwaitingApproval } else { Status::Pending };
+        let plan = &new.plan.plan;
+        let seq = self.insert(
+            "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, inputs)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12)",
+            params![
+                id,
+                new.namespace,
+                plan.name,
+                new.plan.digest,
+                identity,
+                new.key,
+                new.key.as_ref().map(|_| binding),
+                status,
+                new.caller,
+                self.now.wall,
+                asks,
+                Json(&new.inputs),
+            ],
+        )?;
+        for (index, _) in plan.steps.iter().enumerate().filter(|(_, step)| step.needs.is_empty()) {
+            self.execute(
+                "INSERT INTO steps (id, run, status, due, queued) VALUES (?1, ?2, ?3, ?4, ?4)",
+                params![StepKey::new(seq, index), seq, status, self.now.steady],
+            )?;
+        }
+        self.news.borrow_mut().queued = true;
+        Ok(RunRef { seq, id })
+    }
+
+    pub(super) fn store_plan(&self, stored: &StoredPlan) -> Result<()> {
+        if !self.value("SELECT EXISTS (SELECT 1 FROM plans WHERE digest = ?)", [stored.digest])? {
+            self.execute(
+                "INSERT INTO plans VALUES (?, ?, ?, ?)",
+                params![stored.digest, stored.text_digest, stored.pins, stored.text],
+            )?;
+        }
+        self.shared
+            .cache
+            .plans
+            .get_or(stored.digest, || Ok((stored.plan.clone(), stored.text.len())))
+            .map(drop)
+    }
+}
+
+fn choice(run: &RunRef, earlier: &Earlier) -> Error {
+    let (why, with) = match earlier {
+        Earlier { same_text: false, .. } => ("the plan was edited since", " --plan FILE"),
+        Earlier { same_modules: false, .. } => ("a module has changed since", " --plan FILE"),
+        Earlier { status: Status::Cancelled, .. } => ("it was cancelled", ""),
+        _ => ("that was more than an hour ago", ""),
+    };
+    let message =
+        format!("run {} of this plan, with these inputs, made effects and did not succeed; {why}", run.id);
+    Error::new(Code::EarlierRun, message).hint(format!(
+        "`stepwell retry {}{with}` goes on without repeating them; `--new` does everything again",
+        run.id
+    ))
+}
