@@ -1,0 +1,206 @@
+//! The home directory: where things are in it, and the operator's two files.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, TrustAnchor};
+use serde::Deserialize;
+
+use crate::error::{Code, Error, Result};
+use crate::model::document::{Document, Format, MAX_SIZE};
+use crate::model::policy::Policy;
+use crate::model::problem::{Place, Problem, Problems};
+use crate::model::units::Size;
+use crate::net::Proxy;
+
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// Absolute, and free of symlinks.
+    pub root: PathBuf,
+}
+
+impl Home {
+    /// `$STEPWELL_HOME`, or else a folder in the platform's data directory.
+    pub fn default_path() -> Result<PathBuf> {
+        let chosen = std::env::var_os("STEPWELL_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        (chosen.or_else(|| Some(dirs::data_dir()?.join("stepwell")))).ok_or_else(|| {
+            Error::new(Code::Home, "this user has no home directory").hint("set STEPWELL_HOME")
+        })
+    }
+
+    /// Creates what is missing. Everything in it is private, even in a directory that someone made beforehand.
+    pub fn open(path: &Path) -> Result<Self> {
+        for folder in ["workers", "modules", "compiled"] {
+            private_directory(&path.join(folder)).map_err(|cause| Error::home(path, cause))?;
+        }
+        Ok(Self { root: path.canonicalize().map_err(|cause| Error::home(path, cause))? })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let path = self.path("config.toml");
+        let document = settings(&path, read_settings(&path, Code::ConfigInvalid)?, Code::ConfigInvalid)?;
+        let mut config: Config = document.decode()?;
+        let mut problems = Problems::default();
+        for (index, file) in config.ca_roots.iter().enumerate() {
+            match trust_anchors(&self.root.join(expand(file))) {
+                Ok(anchors) => config.anchors.extend(anchors),
+                Err(cause) => {
+                    let message = format!("cannot read certificates from {}: {cause}", file.display());
+                    problems.push(Problem::new(Place::default().field("ca_roots").index(index), message));
+                }
+            }
+        }
+        document.report(problems).map(|()| config)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Attempts that one process runs at once.
+    pub concurrency: std::num::NonZeroU16,
+    /// PEM files of authorities to trust beside the public ones.
+    ca_roots: Vec<PathBuf>,
+    pub proxy: Option<Proxy>,
+    #[serde(skip)]
+    pub anchors: Vec<TrustAnchor<'static>>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            concurrency: const { std::num::NonZeroU16::new(256).unwrap() },
+            ca_roots: Vec::new(),
+            proxy: None,
+            anchors: Vec::new(),
+        }
+    }
+}
+
+fn trust_anchors(path: &Path) -> Result<Vec<TrustAnchor<'static>>, Box<dyn std::error::Error>> {
+    let mut store = rustls::RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(path)? {
+        store.add(certificate?)?;
+    }
+    if store.is_empty() { Err("it holds none in PEM form".into()) } else { Ok(store.roots) }
+}
+
+/// `policy.toml`, which can change at any time.
+pub struct PolicyFile {
+    path: PathBuf,
+    last: Mutex<Option<Reading>>,
+}
+
+struct Reading {
+    text: Vec<u8>,
+    policy: Arc<Policy>,
+    parsed: Instant,
+    read: Instant,
+}
+
+impl PolicyFile {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, last: Mutex::default() }
+    }
+
+    /// The policy as the file has it at this moment. This is what anything that leaves is checked against.
+    pub fn now(&self) -> Result<Arc<Policy>> {
+        let bytes = read_settings(&self.path, Code::PolicyInvalid)?;
+        let mut last = self.last.lock();
+        // What is remembered is dropped after a while even if the text is the same, since its paths may lead elsewhere.
+        let now = Instant::now();
+        let reading = match last
+            .take()
+            .filter(|last| last.text == bytes && now - last.parsed < Duration::from_secs(1))
+        {
+            Some(same) => Reading { read: now, ..same },
+            None => {
+                Reading { policy: Arc::new(self.parse(bytes.clone())?), text: bytes, parsed: now, read: now }
+            }
+        };
+        Ok(last.insert(reading).policy.clone())
+    }
+
+    /// The policy of a moment ago, which is good enough to start an attempt by.
+    pub fn recent(&self) -> Result<Arc<Policy>> {
+        let last = self.last.lock().as_ref().map(|last| (last.read, last.policy.clone()));
+        last.filter(|(read, _)| read.elapsed() < Duration::from_millis(10))
+            .map_or_else(|| self.now(), |(_, policy)| Ok(policy))
+    }
+
+    fn parse(&self, bytes: Vec<u8>) -> Result<Policy> {
+        let document = settings(&self.path, bytes, Code::PolicyInvalid)?;
+        let mut policy: Policy = document.decode()?;
+        let mut problems = Problems::default();
+        for (section, index, path) in policy.paths_mut() {
+            *path = resolve(&expand(path));
+            if !path.is_absolute() {
+                let place = Place::default().field(section).field("dirs").index(index).field("path");
+                problems.push(Problem::new(place, "a policy's paths are absolute, or start with `~/`"));
+            }
+        }
+        document.report(problems).map(|()| policy)
+    }
+}
+
+fn settings(path: &Path, bytes: Vec<u8>, code: Code) -> Result<Document> {
+    Document::new(path.display().to_string(), bytes, Format::Toml, code)
+}
+
+/// A settings file that does not exist is an empty one.
+fn read_settings(path: &Path, code: Code) -> Result<Vec<u8>> {
+    match read_at_most(path, MAX_SIZE) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(Vec::new()),
+        result => {
+            result.map_err(|cause| Error::new(code, format!("cannot read {}: {cause}", path.display())))
+        }
+    }
+}
+
+/// Reads a file, or one byte more than `limit` of it.
+pub fn read_at_most(path: &Path, limit: Size) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit.0) as usize + 1);
+    file.take(limit.0 + 1).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+pub fn expand(path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
+        .unwrap_or_else(|| path.to_owned())
+}
+
+/// Resolves symlinks in as much of an absolute path as exists.
+fn resolve(path: &Path) -> PathBuf {
+    let existing = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    path.ancestors().filter(|start| start.is_absolute()).find_map(existing).unwrap_or_else(|| path.to_owned())
+}
+
+pub fn private_directory(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Replaces a private file in one step, durably.
+pub fn write_private(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    let write = || {
+        let directory = path.parent().unwrap_or(path);
+        let mut draft =
+            tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o600)).tempfile_in(directory)?;
+        parts.iter().try_for_each(|part| draft.write_all(part))?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        File::open(directory)?.sync_all()
+    };
+    write().map_err(|cause| Error::home(path, cause))
+}

@@ -1,0 +1,195 @@
+//! Seeing an effect through: the intent is synced, then it is sent, then its outcome is recorded.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::http::{Permit, Ready};
+use super::{Exchange, Journal, Past, encode};
+use crate::error::{Code, Error, Result};
+use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey};
+use crate::model::effect::{Answer, Call, CallId, EffectStatus};
+
+/// An effect that starts at the end of the attempt's time still gets this long, or it would be in doubt for nothing.
+const GRACE: Duration = Duration::from_secs(10);
+/// A worker that took longer than this over an intent may have been frozen, and asks whether it still has its lease.
+const SUSPICIOUS: Duration = Duration::from_millis(100);
+/// The pauses after a server says that it is still working on a key.
+const STILL_IN_PROGRESS_MS: [u64; 6] = [50, 100, 200, 400, 800, 1600];
+
+pub(super) struct Effect {
+    pub call: Arc<Call>,
+    pub permit: Permit,
+    pub segment: u32,
+    /// Abandoned effects that must be answered first.
+    pub after: Vec<Arc<Exchange>>,
+    /// Its record, if a person found that it did not happen.
+    pub past: Option<Past>,
+}
+
+/// What became of one sending.
+pub(super) struct Outcome {
+    pub status: EffectStatus,
+    pub answer: Option<Answer>,
+    /// The same for a person.
+    pub note: String,
+}
+
+impl Outcome {
+    pub fn unknown(note: impl Into<String>) -> Self {
+        Self { status: EffectStatus::Unknown, answer: None, note: note.into() }
+    }
+}
+
+impl Journal {
+    pub(super) async fn see_through(self: Arc<Self>, effect: Effect, exchange: Arc<Exchange>) {
+        if let Some(result) = self.perform(&effect, exchange.id).await.transpose() {
+            self.answer(&exchange, result);
+        }
+        self.state.lock().unfinished -= 1;
+        self.changed.notify_waiters();
+    }
+
+    /// The answer and whether it is an observation, or nothing if the attempt ended before the effect's turn.
+    async fn perform(&self, effect: &Effect, id: CallId) -> Result<Option<(Answer, bool)>> {
+        let prepare = async {
+            let turn =
+                |unreplayed| unreplayed == 0 && effect.after.iter().all(|earlier| earlier.has_answer());
+            self.until(|state| turn(state.unreplayed).then_some(())).await;
+            self.prepare(&effect.call, &effect.permit).await
+        };
+        let ready = tokio::select! {
+            biased;
+            () = self.until(|state| (state.closed || state.stop.is_some()).then_some(())) => return Ok(None),
+            ready = prepare => ready?,
+        };
+        let asked = Instant::now();
+        let (intent, key) =
+            self.intend(effect, id, if ready.can_send() { Commit::Synced } else { Commit::Unsynced });
+        let row = intent.await?;
+        let outcome = self.send(ready, &effect.call, key.as_ref(), asked).await?;
+        self.record(row, &outcome).await?;
+        match (outcome.status, outcome.answer) {
+            (EffectStatus::Unknown, _) | (_, None) => Err(in_doubt(&effect.call, &outcome.note)),
+            (status, Some(answer)) => Ok(Some((answer, status == EffectStatus::Refused))),
+        }
+    }
+
+    /// Queues the intent while the state is locked, so that segments reach the ledger in order.
+    fn intend(&self, effect: &Effect, id: CallId, commit: Commit) -> (Receipt<EffectId>, Option<SentKey>) {
+        let (ledger, lease) = (&self.outside.ledger, self.lease.clone());
+        if let Some(Past { row, key, .. }) = &effect.past {
+            let row = *row;
+            return (
+                ledger.write(commit, move |tx| tx.intend_again(&lease, row, None).map(|()| row)),
+                key.clone(),
+            );
+        }
+        let call = encode(&effect.call);
+        let mut state = self.state.lock();
+        let nonce = *state.nonce.get_or_insert_with(rand::random);
+        let key = effect.permit.key_for(&effect.call, || id.idempotency_key(&nonce));
+        let due = state.unsaved.iter().take_while(|(number, _)| *number <= effect.segment).count();
+        let intent = Intent {
+            nonce,
+            segments: state.unsaved.drain(..due).collect(),
+            segment: effect.segment,
+            id,
+            summary: effect.call.summary(),
+            call,
+            key: key.clone(),
+            resend_for: effect.permit.resend_window(),
+        };
+        (ledger.write(commit, move |tx| tx.intend(&lease, &intent)), key)
+    }
+
+    /// `asked` is when the ledger was asked for the intent.
+    async fn send(
+        &self,
+        ready: Ready<'_>,
+        call: &Call,
+        key: Option<&SentKey>,
+        asked: Instant,
+    ) -> Result<Outcome> {
+        if asked.elapsed() > SUSPICIOUS
+            && let Err(lost @ Error { code: Code::WorkerLost, .. }) = self.check_lease().await
+        {
+            return Err(lost);
+        }
+        let deadline = self.state.lock().deadline.max(Instant::now() + GRACE.min(self.limits.time.0));
+        let outcome = tokio::time::timeout_at(deadline, self.transmit(ready, call, key)).await;
+        Ok(outcome.unwrap_or_else(|_| {
+            Outcome::unknown(format!("no answer came within the step's {}", self.limits.time))
+        }))
+    }
+
+    /// The guest waits for this, so it never acts on an answer that a crash of this process would lose.
+    /// The next synced commit covers it against a crash of the machine, which keeps an effect at one sync.
+    async fn record(&self, row: EffectId, outcome: &Outcome) -> Result<()> {
+        let (lease, status, note) = (self.lease.clone(), outcome.status, outcome.note.clone());
+        let answer = outcome.answer.as_ref().filter(|_| status == EffectStatus::Applied).map(encode);
+        self.outside
+            .ledger
+            .write(Commit::Unsynced, move |tx| tx.record(&lease, row, status, &note, answer.as_deref()))
+            .await
+    }
+
+    pub(super) async fn check_lease(&self) -> Result<()> {
+        let lease = self.lease.clone();
+        self.outside.ledger.write(Commit::Nothing, move |tx| tx.may_go_on(&lease)).await
+    }
+
+    /// Settles the unknown effects of earlier attempts, by sending each again where its grant says that is safe.
+    /// The guest starts only after this, so it never sees an unknown outcome.
+    pub async fn settle_doubts(&self) -> Result<()> {
+        let unknown = |(id, past): (&CallId, &Past)| {
+            (past.status == EffectStatus::Unknown)
+                .then(|| (*id, past.row, past.call.clone(), past.key.clone()))
+        };
+        let unknown: Vec<_> = self.state.lock().recorded.iter().filter_map(unknown).collect();
+        let resends = unknown.iter().map(async |(id, row, call, key)| {
+            let answer = self.resend(*row, call, key.as_ref()).await?;
+            self.state.lock().recorded.entry(*id).and_modify(|past| past.answer = Some(Arc::new(answer)));
+            Ok(())
+        });
+        futures::future::join_all(resends).await.into_iter().collect()
+    }
+
+    async fn resend(&self, row: EffectId, call: &Call, key: Option<&SentKey>) -> Result<Answer> {
+        let forbidden =
+            || Error::new(Code::Denied, format!("no grant lets {} be sent again", call.summary()));
+        let permit = self.authorise(call, Default::default()).map_err(|_| forbidden())?;
+        let window = Some(permit.resend_window().ok_or_else(forbidden)?);
+        let mut pauses = STILL_IN_PROGRESS_MS.into_iter();
+        loop {
+            self.state.lock().stop.clone().map_or(Ok(()), Err)?;
+            let ready = self.prepare(call, &permit).await?;
+            let (asked, lease) = (Instant::now(), self.lease.clone());
+            if ready.can_send() {
+                self.outside
+                    .ledger
+                    .write(Commit::Synced, move |tx| tx.intend_again(&lease, row, window))
+                    .await?;
+            }
+            let outcome = self.send(ready, call, key, asked).await?;
+            // Only a success settles it: a refusal now says nothing about the first sending.
+            if outcome.status == EffectStatus::Applied {
+                self.record(row, &outcome).await?;
+                return outcome.answer.ok_or_else(|| Error::internal("an applied effect has no answer"));
+            }
+            let note = format!("when it was sent again, {}", outcome.note);
+            self.record(row, &Outcome::unknown(&note)).await?;
+            match (outcome.answer, pauses.next()) {
+                (Some(Answer::Response(response)), Some(pause)) if response.status == 409 => {
+                    tokio::time::sleep(Duration::from_millis(pause)).await;
+                }
+                _ => return Err(in_doubt(call, &note)),
+            }
+        }
+    }
+}
+
+fn in_doubt(call: &Call, note: &str) -> Error {
+    Error::new(Code::InDoubt, format!("{} may or may not have happened: {note}", call.summary()))
+}
