@@ -126,8 +126,7 @@ impl Server {
         let key = rcgen::KeyPair::generate().unwrap();
         let names = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
         let certificate = names.signed_by(&key, &authority).unwrap();
-        #[expect(deprecated, reason = "a loopback test needs no post-quantum key exchange")]
-        let provider = rustls::crypto::ring::default_provider();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
         let config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .unwrap()

@@ -1,0 +1,92 @@
+//! Every operation once, whichever door asks for it.
+
+mod modules;
+mod plans;
+mod runs;
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+pub use self::plans::{PlanSource, Submission, Validation};
+pub use self::runs::Resolution;
+use crate::error::Result;
+use crate::home::{Home, PolicyFile};
+use crate::journal::Outside;
+use crate::ledger::Ledger;
+use crate::model::names::Name;
+use crate::model::units::Span;
+use crate::net::Client;
+use crate::registry::Registry;
+use crate::worker::Worker;
+
+/// A home, as one namespace sees it. It is cheap to clone, and needs a Tokio runtime with I/O and time.
+#[derive(Clone)]
+pub struct Stepwell {
+    core: Arc<Core>,
+    namespace: Name,
+}
+
+struct Core {
+    concurrency: usize,
+    outside: Arc<Outside>,
+    /// Made on first use: most commands run no WebAssembly.
+    registry: OnceLock<Result<Arc<Registry>>>,
+}
+
+impl Stepwell {
+    pub const DEFAULT_LEASE: Span = Span::secs(15);
+
+    /// Opens `$STEPWELL_HOME`, or else the user's default home.
+    pub fn open_default() -> Result<Self> {
+        Self::open(Home::default_path()?)
+    }
+
+    /// Opens a home, and creates it on first use. Any number of processes may share it.
+    pub fn open(home: impl AsRef<Path>) -> Result<Self> {
+        let home = Home::open(home.as_ref())?;
+        let config = home.config()?;
+        let outside = Outside {
+            ledger: Ledger::open(&home.path("ledger.sqlite"), home.path("workers"))?,
+            client: Client::new(config.anchors, config.proxy),
+            policy: PolicyFile::new(home.path("policy.toml")),
+            home,
+        };
+        let core = Core {
+            concurrency: config.concurrency.get().into(),
+            outside: Arc::new(outside),
+            registry: OnceLock::new(),
+        };
+        Ok(Self { core: Arc::new(core), namespace: "default".parse().map_err(crate::Error::internal)? })
+    }
+
+    /// The same home as another tenant sees it.
+    pub fn in_namespace(&self, namespace: Name) -> Self {
+        Self { namespace, core: self.core.clone() }
+    }
+
+    /// Enrols a worker. Others take over its steps once it has been silent for `lease`, or at once if it dies.
+    pub async fn worker(&self, lease: Span) -> Result<Worker> {
+        Worker::start(self.core.outside.clone(), self.registry()?, self.core.concurrency, lease).await
+    }
+
+    fn ledger(&self) -> &Ledger {
+        &self.core.outside.ledger
+    }
+
+    fn registry(&self) -> Result<Arc<Registry>> {
+        self.core.registry.get_or_init(|| Registry::new(self.core.outside.home.clone()).map(Arc::new)).clone()
+    }
+}
+
+/// Runs work that blocks, away from the threads that guests share.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(crate::Error::internal)?
+}
+
+/// Reads a file that a caller named, or one byte more than `limit` of it.
+pub fn read_file(path: &Path, limit: crate::Size) -> Result<Vec<u8>> {
+    crate::home::read_at_most(path, limit).map_err(|cause| {
+        crate::Error::new(crate::Code::FileUnreadable, format!("cannot read {}: {cause}", path.display()))
+            .hint("check the path; a relative one starts from the current directory")
+    })
+}

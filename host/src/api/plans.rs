@@ -1,0 +1,174 @@
+//! From a plan's text to a run.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{Stepwell, read_file};
+use crate::error::{Code, Error, Result};
+use crate::home::{Home, expand};
+use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
+use crate::model::check::{World, check};
+use crate::model::document::{Document, Format, MAX_SIZE};
+use crate::model::edit::Edit;
+use crate::model::inputs::{self, Given};
+use crate::model::names::{ModuleRef, Pin};
+use crate::model::plan::MAX_KEY_BYTES;
+use crate::model::policy::Ask;
+use crate::worker::Worker;
+
+/// A plan's text, and where it came from.
+#[derive(Clone, Debug)]
+pub struct PlanSource {
+    document: Document,
+    file: Option<PathBuf>,
+}
+
+impl PlanSource {
+    /// Reads a `.toml` or `.json` file. Its relative paths start from the file's folder.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = read_file(path, MAX_SIZE)?;
+        let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "toml" => Format::Toml,
+            Some(extension) if extension == "json" => Format::Json,
+            _ => {
+                return Err(Error::new(
+                    Code::PlanInvalid,
+                    format!("{}: a plan's format is chosen by its extension", path.display()),
+                )
+                .hint("give the file a name that ends in .toml or .json"));
+            }
+        };
+        let document = Document::new(path.display().to_string(), bytes, format, Code::PlanInvalid)?;
+        Ok(Self { document, file: Some(std::path::absolute(path).map_err(Error::internal)?) })
+    }
+
+    /// A plan that has no file. It must have a `name`, and its paths must be absolute.
+    pub fn text(text: impl Into<String>, format: Format) -> Result<Self> {
+        Ok(Self {
+            document: Document::new("plan".into(), text.into().into_bytes(), format, Code::PlanInvalid)?,
+            file: None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Submission {
+    pub inputs: Vec<(String, Given)>,
+    /// Names the run for good: the same key gives the same run.
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Validation {
+    pub name: String,
+    pub steps: usize,
+    pub needs_approval: Vec<Ask>,
+}
+
+impl Stepwell {
+    /// Finds every mistake in a plan, and the grants that would wait for approval.
+    pub async fn validate(&self, source: PlanSource) -> Result<Validation> {
+        let (stored, needs_approval) = self.prepare(source).await?;
+        Ok(Validation { name: stored.plan.name.clone(), steps: stored.plan.steps.len(), needs_approval })
+    }
+
+    /// Queues a run for any worker. Only a key makes this find an earlier one.
+    pub async fn submit(&self, source: PlanSource, submission: Submission) -> Result<RunRef> {
+        Ok(self.enter(source, submission, None, true).await?.0)
+    }
+
+    /// As [`Self::submit`], for a caller that will work and wait. Unless `new`, an earlier run of the same
+    /// plan and inputs is joined or continued rather than repeated. Call [`Self::reported`] once the result is passed on.
+    pub async fn start(
+        &self,
+        source: PlanSource,
+        submission: Submission,
+        new: bool,
+        caller: &Worker,
+    ) -> Result<(RunRef, Submitted)> {
+        self.enter(source, submission, Some(caller.id()), new).await
+    }
+
+    async fn enter(
+        &self,
+        source: PlanSource,
+        given: Submission,
+        caller: Option<WorkerId>,
+        fresh: bool,
+    ) -> Result<(RunRef, Submitted)> {
+        if given.key.as_ref().is_some_and(|key| key.trim().is_empty() || key.len() > MAX_KEY_BYTES) {
+            return Err(Error::new(Code::Usage, format!("a run's key has 1 to {MAX_KEY_BYTES} bytes"))
+                .hint("if it comes from a variable, check that the variable is set"));
+        }
+        let (plan, asks) = self.prepare(source).await?;
+        let inputs = inputs::bind(&plan.plan.inputs, given.inputs)?;
+        let run =
+            NewRun { namespace: self.namespace.clone(), plan, inputs, asks, key: given.key, caller, fresh };
+        self.ledger().write(Commit::Synced, move |tx| tx.submit(&run)).await
+    }
+
+    /// Retries a run under an edited plan. Steps keep their results and journals by their ids.
+    pub async fn retry_edited(&self, run: &RunRef, source: PlanSource, edit: Edit) -> Result<()> {
+        let ((plan, asks), run) = (self.prepare(source).await?, run.clone());
+        self.ledger().write(Commit::Synced, move |tx| tx.retry_edited(&run, &plan, &edit, &asks)).await
+    }
+
+    async fn prepare(&self, source: PlanSource) -> Result<(StoredPlan, Vec<Ask>)> {
+        let (policy, home) = (self.core.outside.policy.now()?, self.core.outside.home.clone());
+        let prepare = move |tx: &Tx<'_>| {
+            let PlanSource { document, file } = &source;
+            let name = file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
+            let mut world =
+                Surroundings { tx, home, folder: file.as_deref().and_then(Path::parent), unpinned: None };
+            let plan = check(document.parse()?, name.as_deref(), &mut world).map_err(|problems| {
+                let only = world.unpinned.filter(|_| problems.0.len() == 1);
+                let error = document
+                    .report(problems)
+                    .err()
+                    .unwrap_or_else(|| Error::internal("a plan was refused without a reason"));
+                Error { code: only.unwrap_or(error.code), ..error }
+            })?;
+            let asks = policy.review(&plan)?;
+            Ok((StoredPlan::new(plan), asks))
+        };
+        self.ledger().read(prepare).await
+    }
+}
+
+struct Surroundings<'a> {
+    tx: &'a Tx<'a>,
+    home: Home,
+    folder: Option<&'a Path>,
+    /// Why a module could not be pinned. If that is the plan's only mistake, this is the error's code.
+    unpinned: Option<Code>,
+}
+
+impl World for Surroundings<'_> {
+    fn module(&mut self, reference: &ModuleRef) -> Result<Pin> {
+        self.tx.pin(reference).inspect_err(|error| self.unpinned = Some(error.code))
+    }
+
+    fn directory(&mut self, path: &Path) -> Result<PathBuf> {
+        let full = self.folder.unwrap_or(Path::new("")).join(expand(path));
+        let refuse = |cause: &str| {
+            Error::new(Code::PlanInvalid, format!("{} cannot be granted: {cause}", full.display()))
+        };
+        if !full.is_absolute() {
+            return Err(refuse("a plan that has no file needs absolute paths"));
+        }
+        let real = full.canonicalize().map_err(|cause| {
+            refuse(&cause.to_string())
+                .hint("create the directory; a relative path starts from the plan's folder")
+        })?;
+        match () {
+            () if !real.is_dir() => {
+                Err(refuse("it is not a directory").hint("grant the directory that holds it"))
+            }
+            () if real.starts_with(&self.home.root) => Err(refuse("it is in Stepwell's own home")),
+            () if real.to_str().is_none() => Err(refuse("its path is not UTF-8")),
+            () => Ok(real),
+        }
+    }
+}

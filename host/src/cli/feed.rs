@@ -1,0 +1,154 @@
+//! A run's events as they come: log lines for `logs`, and live progress for `run`.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use stepwell::{Event, EventKind, Name, Result, RunRef, Status, Stepwell};
+
+use super::output::{note, one_line, safe};
+use super::report::{duration, mark};
+
+pub const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// In a longer plan, a step that succeeds only moves the bar.
+const MAX_ANNOUNCED_STEPS: usize = 200;
+
+pub enum Item {
+    Line { step: Name, fence: u32, text: String },
+    Other(Event),
+}
+
+/// Reads events in order, and joins log text into whole lines.
+pub struct Feed<'a> {
+    stepwell: &'a Stepwell,
+    run: &'a RunRef,
+    after: i64,
+    unfinished: HashMap<(Name, u32), Vec<u8>>,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(stepwell: &'a Stepwell, run: &'a RunRef, after: i64) -> Self {
+        Self { stepwell, run, after, unfinished: HashMap::new() }
+    }
+
+    /// The next few items, or nothing once it has caught up.
+    pub async fn next(&mut self) -> Result<Option<Vec<Item>>> {
+        let events = self.stepwell.events(self.run, self.after).await?;
+        let Some(last) = events.last() else { return Ok(None) };
+        self.after = last.id;
+        let mut items = Vec::new();
+        for event in events {
+            let attempt = (event.step.clone(), event.fence);
+            let mut text = self.unfinished.remove(&attempt).unwrap_or_default();
+            let whole = match &event.kind {
+                EventKind::Log(more) => {
+                    text.extend_from_slice(more);
+                    memchr::memrchr(b'\n', more).map_or(0, |at| text.len() - more.len() + at + 1)
+                }
+                EventKind::Attempt(_) => text.len(),
+                EventKind::Denial(_) => 0,
+            };
+            let rest = text.split_off(whole);
+            items.extend(lines(&attempt, &text));
+            self.unfinished.extend((!rest.is_empty()).then_some((attempt, rest)));
+            items.push(Item::Other(event));
+        }
+        Ok(Some(items))
+    }
+
+    /// The lines that running attempts have begun.
+    pub fn rest(self) -> Vec<Item> {
+        self.unfinished.iter().flat_map(|(attempt, text)| lines(attempt, text)).collect()
+    }
+}
+
+fn lines((step, fence): &(Name, u32), text: &[u8]) -> Vec<Item> {
+    String::from_utf8_lossy(text)
+        .lines()
+        .map(|line| Item::Line { step: step.clone(), fence: *fence, text: line.to_owned() })
+        .collect()
+}
+
+/// Shows on stderr what a run is doing, whichever process does it.
+pub struct Progress<'a> {
+    feed: Feed<'a>,
+    bar: ProgressBar,
+    announce: bool,
+}
+
+impl<'a> Progress<'a> {
+    pub async fn new(stepwell: &'a Stepwell, run: &'a RunRef) -> Result<Self> {
+        let (after, done, total) = stepwell.position(run).await?;
+        let bar = if std::io::stderr().is_terminal() {
+            ProgressBar::new(total as u64)
+        } else {
+            ProgressBar::hidden()
+        };
+        let style = ProgressStyle::with_template(
+            "{spinner:.cyan} {bar:20.cyan/dim} {pos}/{len} {elapsed:.dim} {wide_msg}",
+        );
+        let bar = bar
+            .with_style(style.expect("the template is valid").progress_chars("━━─"))
+            .with_position(done as u64);
+        Ok(Self { feed: Feed::new(stepwell, run, after), bar, announce: total <= MAX_ANNOUNCED_STEPS })
+    }
+
+    pub async fn catch_up(&mut self) -> Result<()> {
+        while let Some(items) = self.feed.next().await? {
+            let lines: Vec<String> = items.into_iter().filter_map(|item| self.describe(item)).collect();
+            if !lines.is_empty() {
+                self.bar.suspend(|| note(&lines.join("\n")));
+            }
+        }
+        if !self.bar.is_hidden() {
+            let running =
+                self.feed.stepwell.activity(self.feed.run).await?.into_iter().map(|step| {
+                    match step.progress {
+                        Some(at) => {
+                            format!("{} {:.0}% {}", step.step, at.fraction * 100.0, one_line(&at.message))
+                        }
+                        None => step.step.to_string(),
+                    }
+                });
+            self.bar.set_message(running.collect::<Vec<_>>().join(", "));
+            self.bar.tick();
+        }
+        Ok(())
+    }
+
+    fn describe(&self, item: Item) -> Option<String> {
+        let (step, kind) = match item {
+            Item::Line { step, text, .. } => {
+                return Some(format!("{} {}", style(format!("{step} |")).for_stderr().dim(), safe(&text)));
+            }
+            Item::Other(event) => (event.step, event.kind),
+        };
+        match kind {
+            EventKind::Log(_) => None,
+            EventKind::Denial(denial) => Some(format!(
+                "{} {step} was denied {}",
+                mark(Status::Failed).for_stderr(),
+                one_line(&denial.request)
+            )),
+            EventKind::Attempt(attempt) => {
+                let Some(error) = &attempt.error else {
+                    self.bar.inc(1);
+                    return self.announce.then(|| {
+                        format!("{} {step} in {}", mark(attempt.status).for_stderr(), duration(&attempt))
+                    });
+                };
+                let then = if attempt.status == Status::Pending { "; it will be tried again" } else { "" };
+                let cause = one_line(error.message.lines().next().unwrap_or_default());
+                Some(format!("{} {step}: {cause}{then}", mark(Status::Failed).for_stderr()))
+            }
+        }
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,218 @@
+//! A run in words: what happened, and what to type next.
+
+use console::{StyledObject, style};
+use serde_json::Value;
+use stepwell::{Ask, AttemptView, Blame, EffectStatus, RunView, Status, StepView, WaitKind};
+
+use super::Exit;
+use super::output::{count, one_line, safe};
+
+/// Without `--all`, a report shows at most this much.
+const MAX_STEPS: usize = 40;
+const MAX_DETAILS: usize = 10;
+const MAX_OUTPUT_CHARS: usize = 400;
+
+pub fn exit_for(view: &RunView) -> Exit {
+    match view.run.status {
+        Status::Succeeded => Exit::Done,
+        status if status.needs_person() => Exit::NeedsPerson,
+        status if status.is_active() => Exit::Interrupted,
+        _ if view.error.as_ref().is_some_and(|error| error.code.blame() == Blame::Host) => Exit::HostFault,
+        _ => Exit::Failed,
+    }
+}
+
+pub fn coloured<D>(status: Status, text: D) -> StyledObject<D> {
+    match status {
+        Status::Succeeded => style(text).green(),
+        Status::Failed => style(text).red(),
+        Status::Running => style(text).cyan(),
+        status if status.needs_person() => style(text).yellow(),
+        _ => style(text).dim(),
+    }
+}
+
+pub fn mark(status: Status) -> StyledObject<&'static str> {
+    let mark = match status {
+        Status::Succeeded => "✓",
+        Status::Failed => "✗",
+        Status::Running => "▸",
+        status if status.needs_person() => "?",
+        _ => "·",
+    };
+    coloured(status, mark)
+}
+
+pub fn duration(attempt: &AttemptView) -> String {
+    match attempt.ended_at.duration_since(attempt.started_at).as_millis().max(0) {
+        millis @ ..1000 => format!("{millis} ms"),
+        millis => format!("{:.1} s", millis as f64 / 1000.0),
+    }
+}
+
+/// Who may reach what.
+pub fn asks(asks: &[Ask]) -> String {
+    let line = |ask: &Ask| {
+        let (module, digest) = (ask.module.to_string(), ask.digest.to_string());
+        let module = module.split('@').next().unwrap_or_default();
+        format!("  step {} ({module:.40}, {digest:.19}) may {}", ask.step, one_line(&ask.grant))
+    };
+    asks.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn render(view: &RunView, all: bool) -> String {
+    let run = &view.run;
+    let mut lines = vec![format!(
+        "Run {} of {}: {}",
+        run.id,
+        one_line(&run.plan),
+        coloured(run.status, run.status).bold()
+    )];
+    lines.extend(view.inputs.iter().map(|(name, value)| format!("  {name} = {}", preview(value, all))));
+    lines.push(String::new());
+
+    let last = view.steps.len() - 1;
+    let notable = |(index, step): &(usize, &StepView)| {
+        all || last < MAX_STEPS
+            || *index == last
+            || !matches!(step.status, Status::Succeeded | Status::Pending | Status::Skipped)
+    };
+    let shown: Vec<_> = view
+        .steps
+        .iter()
+        .enumerate()
+        .filter(notable)
+        .take(if all { usize::MAX } else { MAX_STEPS })
+        .collect();
+    let width = shown.iter().map(|(_, step)| step.id.chars().count()).max().unwrap_or(0);
+    for (index, step) in &shown {
+        lines.push(format!("{} {:width$}  {}", mark(step.status), step.id, headline(step)));
+        let details = details(step, all, all || *index == last);
+        lines.extend(details.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
+    }
+    if shown.len() <= last {
+        lines.push(format!("  and {}; `--all` shows them", count(last + 1 - shown.len(), "more step")));
+    }
+    lines.extend(next(view).map(|next| format!("\n{next}")));
+    lines.join("\n")
+}
+
+fn headline(step: &StepView) -> String {
+    let mut parts = vec![coloured(step.status, step.status).to_string()];
+    parts.extend((step.attempts > 1).then(|| count(step.attempts, "attempt")));
+    parts.extend(
+        step.history
+            .last()
+            .filter(|last| last.status == step.status && !step.status.is_active())
+            .map(duration),
+    );
+    parts.extend(step.reused_from.as_ref().map(|run| format!("its key gave the result of run {run}")));
+    parts.extend(step.orphaned.then(|| "but its worker has died".to_owned()));
+    parts.extend(
+        step.progress.as_ref().map(|at| format!("{:.0}% {}", at.fraction * 100.0, one_line(&at.message))),
+    );
+    parts.join(", ")
+}
+
+fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut latest = |details: Vec<String>| {
+        let hidden = if all { 0 } else { details.len().saturating_sub(MAX_DETAILS) };
+        lines.extend((hidden > 0).then(|| format!("({hidden} earlier; `--all` shows them)")));
+        lines.extend(details.into_iter().skip(hidden));
+    };
+    let failed =
+        (1..).zip(&step.history).filter_map(|(number, attempt)| Some((number, attempt.error.as_ref()?)));
+    let earlier = failed.filter(|(number, _)| step.error.is_none() || *number < step.history.len());
+    latest(
+        earlier
+            .map(|(number, error)| {
+                format!("attempt {number}: {}", one_line(error.message.lines().next().unwrap_or_default()))
+            })
+            .collect(),
+    );
+    let effects = step.effects.iter().map(|effect| {
+        let sends = if effect.sends > 1 {
+            format!(", sent {} times under one key", effect.sends)
+        } else {
+            String::new()
+        };
+        let mut line = format!("{}: {}{sends}", effect.status.as_str(), one_line(&effect.summary));
+        match (effect.status, &effect.idempotency_key, &effect.note) {
+            (EffectStatus::Unknown, Some(key), _) => {
+                line += &format!(" (sent at {}, with the key {})", effect.sent_at, one_line(key))
+            }
+            (EffectStatus::Refused, _, Some(note)) => line += &format!(" ({})", one_line(note)),
+            _ => {}
+        }
+        line
+    });
+    latest(effects.collect());
+    let denials = step.denials.iter().map(|denial| {
+        let remedy =
+            denial.grant.as_ref().map(|grant| format!("\n  this would allow it: {}", one_line(grant)));
+        format!(
+            "denied: {} ({}){}",
+            one_line(&denial.request),
+            one_line(&denial.reason),
+            remedy.unwrap_or_default()
+        )
+    });
+    latest(denials.collect());
+    latest(
+        step.metrics.iter().map(|(name, value)| format!("metric: {} = {value}", one_line(name))).collect(),
+    );
+    if let Some(error) = &step.error {
+        lines.push(format!(
+            "{} {}",
+            coloured(step.status, format!("error[{}]:", error.code)),
+            safe(&error.message)
+        ));
+        lines.extend(error.hint.as_ref().map(|hint| format!("hint: {}", safe(hint))));
+    }
+    if step.status == Status::Succeeded && step.output != "" {
+        lines.push(format!("output: {}", preview(&step.output, whole_output)));
+    }
+    lines
+}
+
+fn preview(value: &Value, whole: bool) -> String {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match text.char_indices().nth(MAX_OUTPUT_CHARS).filter(|_| !whole) {
+        Some((cut, _)) => format!("{}… ({} bytes in all)", safe(&text[..cut]), text.len()),
+        None => safe(&text),
+    }
+    .trim_end()
+    .replace('\n', "\n  ")
+}
+
+/// What to type next.
+pub fn next(view: &RunView) -> Option<String> {
+    let id = &view.run.id;
+    let mut advice: Vec<String> = Vec::new();
+    for wait in view.waiting_on.iter().take(MAX_DETAILS) {
+        let step = wait.step.as_deref().unwrap_or_default();
+        let several = view.waiting_on.iter().filter(|other| other.step == wait.step).nth(1).is_some();
+        let which = if several { format!(" --id {}", wait.id) } else { String::new() };
+        advice.push(match wait.kind {
+            WaitKind::Approval => format!(
+                "The policy leaves these grants to you:\n{}\nType one of:\n  stepwell approve {id}\n  stepwell reject {id}",
+                asks(&wait.grants)
+            ),
+            WaitKind::Effect => format!(
+                "Find out whether {} happened, then type one of:\n  stepwell resolve {id} {step}{which} --applied [--response FILE]\n  stepwell resolve {id} {step}{which} --not-applied",
+                one_line(&wait.summary)
+            ),
+            WaitKind::Divergence => format!("Nothing new was sent. Once {step} can do what it did before:\n  stepwell retry {id}"),
+            WaitKind::Key => format!("Step {step} waits for another that has the same key."),
+        });
+    }
+    let unattended = !view.steps.iter().any(|step| step.status == Status::Running && !step.orphaned);
+    advice.extend(match view.run.status {
+        Status::Failed => Some(format!("To see why, and to go on without repeating what is done:\n  stepwell logs {id}\n  stepwell retry {id} [--plan FILE]")),
+        Status::Cancelled => Some(format!("To go on after all, without repeating what is done:\n  stepwell retry {id}")),
+        Status::Pending | Status::Running if unattended => Some(format!("Unless a worker is running, go on with:\n  stepwell retry {id}")),
+        _ => None,
+    });
+    (!advice.is_empty()).then(|| advice.join("\n"))
+}

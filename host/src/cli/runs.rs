@@ -1,0 +1,145 @@
+//! The commands that queue runs, look at them and answer them.
+
+use std::path::Path;
+
+use serde_json::json;
+use stepwell::{PlanSource, Resolution, Result, RunRef, RunView, Size, Status, read_file};
+
+use super::args::{AnswerArgs, PlanArgs, ResolveArgs};
+use super::feed::{Feed, Item, LOOK_EVERY};
+use super::output::{self, count, note, one_line, safe, table};
+use super::{Exit, Session, report};
+
+impl Session {
+    pub(super) async fn validate(&self, plan: &Path) -> Result<Exit> {
+        let checked = self.stepwell.validate(PlanSource::read(plan)?).await?;
+        let mut value = json!(checked);
+        value["valid"] = true.into();
+        let text = || {
+            let valid = format!(
+                "{} is valid: {}.",
+                one_line(&plan.display().to_string()),
+                count(checked.steps, "step")
+            );
+            match checked.needs_approval.as_slice() {
+                [] => format!("{valid} It would run unattended."),
+                asks => format!("{valid} These grants would need approval:\n{}", report::asks(asks)),
+            }
+        };
+        self.output.result(&value, text).map(|()| Exit::Done)
+    }
+
+    pub(super) async fn submit(&self, args: PlanArgs) -> Result<Exit> {
+        let run = self.stepwell.submit(PlanSource::read(&args.plan)?, args.submission()).await?;
+        let id_alone = |view: &RunView| {
+            report::next(view).filter(|_| view.run.status.needs_person()).inspect(|next| note(next));
+            view.run.id.clone()
+        };
+        self.queued(&run, id_alone).await
+    }
+
+    /// Reports a run that was left to the workers.
+    pub(super) async fn queued(&self, run: &RunRef, text: impl FnOnce(&RunView) -> String) -> Result<Exit> {
+        let view = self.stepwell.show(run).await?;
+        self.output.result(&view, || text(&view))?;
+        Ok(if view.run.status.needs_person() { Exit::NeedsPerson } else { Exit::Done })
+    }
+
+    pub(super) async fn list(&self, status: Option<Status>, limit: u32) -> Result<Exit> {
+        let runs = self.stepwell.list(status, limit).await?;
+        let rows = runs.iter().map(|run| {
+            let status = report::coloured(run.status, run.status).to_string();
+            [run.id.clone(), status, format!("{:.0}", run.created_at), one_line(&run.plan)]
+        });
+        let text = || match runs.is_empty() {
+            true => "No runs. `stepwell run PLAN` starts one.".to_owned(),
+            false => table(["RUN", "STATUS", "STARTED", "PLAN"], rows),
+        };
+        self.output.result(&runs, text)?;
+        if runs.len() == limit as usize {
+            note(&format!("These are the newest {limit}; `--limit` shows more."));
+        }
+        Ok(Exit::Done)
+    }
+
+    pub(super) async fn show(&self, run: &str, all: bool) -> Result<Exit> {
+        self.print(&self.stepwell.find(run).await?, all).await
+    }
+
+    async fn print(&self, run: &RunRef, all: bool) -> Result<Exit> {
+        let view = self.stepwell.show(run).await?;
+        self.output.result(&view, || report::render(&view, all)).map(|()| Exit::Done)
+    }
+
+    pub(super) async fn logs(&self, run: &str, only: Option<String>, follow: bool) -> Result<Exit> {
+        let run = self.stepwell.find(run).await?;
+        if let Some(step) = &only {
+            self.stepwell.require_step(&run, step.clone()).await?;
+        }
+        let mut records = Vec::new();
+        let mut print = |items: Vec<Item>| {
+            let mut text = String::new();
+            for item in items {
+                match (item, &only) {
+                    (Item::Line { step, .. }, Some(only)) if *step != **only => {}
+                    (Item::Line { step, fence, text }, _) if self.output.json => {
+                        records.push(json!({ "step": step, "fence": fence, "line": text }))
+                    }
+                    (Item::Line { text: line, .. }, Some(_)) => text += &format!("{}\n", safe(&line)),
+                    (Item::Line { step, text: line, .. }, None) => {
+                        text += &format!("{step} | {}\n", safe(&line))
+                    }
+                    (Item::Other(_), _) => {}
+                }
+            }
+            output::write(text.as_bytes())
+        };
+        let mut feed = Feed::new(&self.stepwell, &run, 0);
+        loop {
+            let more = follow && self.stepwell.status(&run).await?.is_active();
+            while let Some(items) = feed.next().await? {
+                print(items)?;
+            }
+            if !more {
+                break;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        print(feed.rest())?;
+        self.output.result(&records, String::new).map(|()| Exit::Done)
+    }
+
+    pub(super) async fn answer(&self, args: AnswerArgs, approve: bool) -> Result<Exit> {
+        let run = self.stepwell.find(&args.run).await?;
+        match approve {
+            true => self.stepwell.approve(&run, args.id, None).await?,
+            false => self.stepwell.reject(&run, args.id).await?,
+        }
+        self.print(&run, false).await
+    }
+
+    pub(super) async fn resolve(&self, args: ResolveArgs) -> Result<Exit> {
+        let run = self.stepwell.find(&args.run).await?;
+        let body =
+            args.response.map(|file| read_file(&file, Size::mib(256))).transpose()?.unwrap_or_default();
+        let resolution = if args.applied {
+            Resolution::Applied { status: args.status, body }
+        } else {
+            Resolution::NotApplied
+        };
+        let frozen = self.stepwell.resolve(&run, args.step, args.id, resolution).await?;
+        if let Some(pid) = frozen.filter(|_| args.not_applied) {
+            note(&format!(
+                "warning: process {pid}, which was sending this, is still alive. If it was frozen just before \
+                 sending, it may yet do so when it wakes. Kill it before you go on."
+            ));
+        }
+        self.print(&run, false).await
+    }
+
+    pub(super) async fn cancel(&self, run: &str) -> Result<Exit> {
+        let run = self.stepwell.find(run).await?;
+        self.stepwell.cancel(&run).await?;
+        self.print(&run, false).await
+    }
+}

@@ -1,0 +1,48 @@
+//! Stepwell runs the steps of a plan as WebAssembly components, each with only the capabilities granted to it,
+//! and never repeats a side effect when it retries one.
+//!
+//! ```no_run
+//! use stepwell::{PlanSource, Stepwell, Submission};
+//!
+//! # async fn example() -> stepwell::Result<()> {
+//! let stepwell = Stepwell::open_default()?;
+//! let run = stepwell.submit(PlanSource::read("plan.toml")?, Submission::default()).await?;
+//! stepwell.worker(Stepwell::DEFAULT_LEASE).await?.work_on(&run).await?;
+//! println!("{}", stepwell.show(&run).await?.run.status);
+//! # Ok(())
+//! # }
+//! ```
+
+// Each of these imports only from those below it.
+mod api;
+
+mod worker;
+
+mod registry;
+
+mod sandbox;
+
+mod journal;
+
+mod files;
+mod home;
+mod ledger;
+mod net;
+
+mod model;
+
+mod error;
+
+pub use api::{PlanSource, Resolution, Stepwell, Submission, Validation, read_file};
+pub use error::{Blame, Code, Error, Result};
+pub use ledger::views::{Activity, AttemptView, EffectView, RunSummary, RunView, StepView, Wait, WaitKind};
+pub use ledger::{Denial, Event, EventKind, ModuleInfo, ModuleKind, Progress, RunRef, Submitted};
+pub use model::document::Format;
+pub use model::edit::Edit;
+pub use model::effect::EffectStatus;
+pub use model::inputs::Given;
+pub use model::names::{Digest, ModuleRef, Name};
+pub use model::policy::Ask;
+pub use model::state::Status;
+pub use model::units::{Size, Span};
+pub use worker::Worker;

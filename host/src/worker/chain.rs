@@ -1,0 +1,88 @@
+//! Running a step and then its followers, each while the commit that claims it is still in flight.
+//!
+//! That is safe because a follower can do nothing outside, and commit nothing, without the ledger checking its
+//! lease, and the ledger does so only after the commit that granted or refused it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Crew;
+use super::outputs::Outputs;
+use crate::error::{Code, Error, Result};
+use crate::ledger::{Commit, Lease, Notes, Receipt, Report};
+
+/// How far a chain may run ahead of the disk.
+const MAX_STEPS_AHEAD: usize = 1024;
+const MAX_BYTES_AHEAD: usize = 16 << 20;
+
+/// Completions that are queued, each with the size of its output.
+#[derive(Default)]
+struct Unconfirmed {
+    receipts: VecDeque<(Receipt<bool>, usize)>,
+    bytes: usize,
+}
+
+impl Unconfirmed {
+    /// Takes in the answers that have come, and waits for more while too much is open or if `all` are wanted.
+    /// Says whether every follower so far got its lease.
+    async fn confirm(&mut self, all: bool) -> Result<bool> {
+        let mut claimed = true;
+        loop {
+            let must_wait =
+                all || !claimed || self.receipts.len() > MAX_STEPS_AHEAD || self.bytes > MAX_BYTES_AHEAD;
+            let Some((receipt, size)) = self.receipts.front_mut() else { return Ok(claimed) };
+            let answer = if must_wait { Some(receipt.await) } else { receipt.try_take() };
+            let Some(answer) = answer else { return Ok(claimed) };
+            self.bytes -= *size;
+            self.receipts.pop_front();
+            claimed &= answer
+                .or_else(|error| if error.code == Code::WorkerLost { Ok(false) } else { Err(error) })?;
+        }
+    }
+}
+
+impl Crew {
+    /// An error is a fault of the host, after which the worker stops.
+    pub(super) async fn run_chain(self: Arc<Self>, mut lease: Lease) -> Result<()> {
+        let mut unconfirmed = Unconfirmed::default();
+        let mut outputs = Outputs::default();
+        loop {
+            let Some(report) = self.attempt(&lease, &mut outputs).await else {
+                return unconfirmed.confirm(true).await.map(drop);
+            };
+            let size = match &report.result {
+                Err(failure) if matches!(failure.error.code, Code::Ledger | Code::DiskFull | Code::Home) => {
+                    return self.give_back(lease, failure.error.clone()).await;
+                }
+                result => result.as_ref().ok().map(|success| success.output.len() + report.notes.log.len()),
+            };
+            let follower = size.filter(|_| !self.is_stopping()).and_then(|_| lease.follower());
+            // Other dependents are claimed from the ledger, so they should not have to wait for company.
+            let commit = if follower.is_some() && lease.step().dependents.len() == 1 {
+                Commit::Deferred
+            } else {
+                Commit::Synced
+            };
+            let (ended, claimed) = (lease.clone(), follower.clone());
+            let receipt =
+                self.outside.ledger.write(commit, move |tx| tx.finish(&ended, report, claimed.as_ref()));
+            unconfirmed.bytes += size.unwrap_or_default();
+            unconfirmed.receipts.push_back((receipt, size.unwrap_or_default()));
+            match (unconfirmed.confirm(follower.is_none()).await, follower) {
+                (Ok(true), Some(follower)) => lease = follower,
+                (Ok(_), _) => return Ok(()),
+                (Err(fault), _) => return self.give_back(lease, fault).await,
+            }
+            tokio::task::consume_budget().await;
+        }
+    }
+
+    /// The step is not to blame for the fault. If even this cannot be written, recovery finds the step.
+    async fn give_back(&self, lease: Lease, fault: Error) -> Result<()> {
+        let why = Error::new(Code::Interrupted, format!("its worker had to stop: {fault}"));
+        let report = Report { result: Err(why.into()), notes: Notes::default() };
+        let _best_effort =
+            self.outside.ledger.write(Commit::Synced, move |tx| tx.finish(&lease, report, None)).await;
+        Err(fault)
+    }
+}
