@@ -57,6 +57,7 @@ codes! {
     ConfigInvalid "config-invalid" "`config.toml` has a mistake.",
     ModuleInvalid "module-invalid" "The file is not a module that can run as a step.",
     DigestMismatch "digest-mismatch" "The file does not have the digest that was asked for.",
+    AsksMore "asks-more" "A new version of a module asks for more than the one before, and that was not confirmed.",
     ModuleUnknown "module-unknown" "No such module is registered.",
     ModuleRevoked "module-revoked" "The module was revoked.",
     Denied "denied" "The policy forbids the module or one of its grants.",
@@ -64,6 +65,10 @@ codes! {
     Ambiguous "ambiguous" "The call could mean several things.",
     WrongState "wrong-state" "The run is not in a state that allows this.",
     KeyConflict "key-conflict" "The key is already bound to another plan, input or destination.",
+    SecretMissing "secret-missing" "No such secret is stored in this namespace.",
+    ToolUnknown "tool-unknown" "No such tool is registered.",
+    ToolInvalid "tool-invalid" "The command cannot be registered as a tool.",
+    ToolChanged "tool-changed" "The tool's executable is not the one that was registered.",
     EditRefused "edit-refused" "The edited plan would lose track of effects that were made.",
     ;
     Step:
@@ -73,6 +78,11 @@ codes! {
     Expression "expression" "An expression could not be evaluated.",
     OutputInvalid "output-invalid" "The output is not UTF-8 text, or not the JSON that was promised.",
     DirUnavailable "dir-unavailable" "A granted directory is gone, or is no longer the one that was granted.",
+    OutputMissing "output-missing" "A path in the step's `outputs` does not exist.",
+    LinkEscapes "link-escapes" "The step would publish a link that leads out of its directory.",
+    SecretUnsafe "secret-unsafe" "A secret cannot go where it should, or a response cannot be searched for it.",
+    DiskLimit "disk-limit" "The step's files need more than `limits.disk`.",
+    FileLimit "file-limit" "The step made more than `limits.files` files, or used too many paths.",
     TimeLimit "time-limit" "The attempt ran past `limits.time`.",
     MemoryLimit "memory-limit" "The program needed more than `limits.memory`.",
     OutputLimit "output-limit" "The output is larger than `limits.output`.",
@@ -84,12 +94,14 @@ codes! {
     JournalLimit "journal-limit" "Requests and responses held for the step exceed `limits.journal`.",
     WorkerLost "worker-lost" "The attempt's worker died, or did not renew its lease.",
     Interrupted "interrupted" "The worker was asked to stop. This costs no attempt.",
+    Restart "restart" "Someone else changed a file that the step changes. This costs no attempt.",
     Cancelled "cancelled" "The run was cancelled.",
     Rejected "rejected" "The run's grants were rejected.",
     ;
     Person:
     InDoubt "in-doubt" "An effect may or may not have happened.",
     Diverged "diverged" "The program did not repeat what its journal records.",
+    FileConflict "file-conflict" "A file that the step read before an effect, and changes, was changed by someone else.",
     EarlierRun "earlier-run" "An earlier run of this plan made effects and did not succeed.",
     ;
     Host:
@@ -98,6 +110,7 @@ codes! {
     Ledger "ledger" "The ledger cannot be read or written.",
     LedgerNewer "ledger-newer" "The ledger was written by a newer Stepwell.",
     ModuleDamaged "module-damaged" "A stored module no longer matches its digest.",
+    PublishFailed "publish-failed" "A step's file changes are committed, but could not all be put in place.",
     Internal "internal" "A fault in Stepwell, or a machine that is out of resources.",
     ;
 }

@@ -23,6 +23,8 @@ use crate::net::Proxy;
 pub struct Home {
     /// Absolute, and free of symlinks.
     pub root: PathBuf,
+    /// Absolute, as it was given.
+    pub spelt: PathBuf,
 }
 
 impl Home {
@@ -39,11 +41,38 @@ impl Home {
         for folder in ["workers", "modules", "compiled"] {
             private_directory(&path.join(folder)).map_err(|cause| Error::home(path, cause))?;
         }
-        Ok(Self { root: path.canonicalize().map_err(|cause| Error::home(path, cause))? })
+        let home = path.canonicalize().and_then(|root| Ok(Self { root, spelt: std::path::absolute(path)? }));
+        home.map_err(|cause| Error::home(path, cause))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.root.join(name)
+    }
+
+    pub fn workspace(&self, run: &str) -> PathBuf {
+        self.root.join("workspaces").join(run)
+    }
+
+    /// Durably, so that no file is published into a folder that a loss of power could take away.
+    pub fn create_workspace(&self, run: &str) -> Result<PathBuf> {
+        let path = self.workspace(run);
+        if !path.exists() {
+            let sync = |folder: &Path| File::open(folder)?.sync_all();
+            let created =
+                private_directory(&path).and_then(|()| path.ancestors().skip(1).take(2).try_for_each(sync));
+            created.map_err(|cause| Error::home(&path, cause))?;
+        }
+        Ok(path)
+    }
+
+    /// Where a worker's attempts keep the files that they have not published.
+    pub fn scratch(&self, worker: i64) -> PathBuf {
+        self.root.join("scratch").join(worker.to_string())
+    }
+
+    pub fn scratch_owners(&self) -> Vec<i64> {
+        let entries = self.path("scratch").read_dir().into_iter().flatten();
+        entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
     }
 
     pub fn config(&self) -> Result<Config> {

@@ -24,25 +24,42 @@ mod sandbox;
 
 mod journal;
 
+mod builtin;
 mod files;
 mod home;
 mod ledger;
 mod net;
+mod secrets;
+mod tools;
 
 mod model;
 
 mod error;
 
-pub use api::{PlanSource, Resolution, Stepwell, Submission, Validation, read_file};
+pub use api::{
+    AddOptions, Added, Entry, MissingGrant, NewTool, PlanSource, Resolution, Stepwell, Submission,
+    Validation, read_file,
+};
 pub use error::{Blame, Code, Error, Result};
+pub use files::{Change, ChangeKind, Kept, Whose};
+pub use journal::Understudy;
 pub use ledger::views::{Activity, AttemptView, EffectView, RunSummary, RunView, StepView, Wait, WaitKind};
-pub use ledger::{Denial, Event, EventKind, ModuleInfo, ModuleKind, Progress, RunRef, Submitted};
+pub use ledger::{Denial, Event, EventKind, FileReport, ModuleInfo, ModuleKind, Progress, RunRef, Submitted};
 pub use model::document::Format;
 pub use model::edit::Edit;
-pub use model::effect::EffectStatus;
+pub use model::effect::{Answer, Call, EffectStatus, NetError, Request, Response, ToolCall, ToolReply};
 pub use model::inputs::Given;
+pub use model::manifest::{Manifest, Requests, SECTION as MANIFEST_SECTION};
 pub use model::names::{Digest, ModuleRef, Name};
 pub use model::policy::Ask;
 pub use model::state::Status;
+pub use model::tool::Tool;
 pub use model::units::{Size, Span};
+pub use registry::MAX_MODULE;
+pub use secrets::MAX_SECRET;
 pub use worker::Worker;
+
+/// Runs work that blocks, away from the threads that guests share.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}

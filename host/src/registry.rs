@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use crate::builtin::BUILTINS;
 use crate::error::{Code, Error, Result};
 use crate::home::{Home, write_private};
 use crate::model::names::Digest;
@@ -34,13 +35,21 @@ impl Registry {
     /// Compiles and stores a module. Doing so again mends its files. This blocks.
     pub fn store(&self, digest: Digest, wasm: &[u8]) -> Result<Compiled> {
         let compiled = self.sandbox.compile(wasm)?;
-        write_private(&self.source_path(digest), &[wasm])?;
+        Self::store_source(&self.home, digest, wasm)?;
         self.store_code(digest, &compiled.code).map(|()| compiled)
+    }
+
+    /// Stores a module that is known to be sound, to be compiled when it is first used. This blocks.
+    pub fn store_source(home: &Home, digest: Digest, wasm: &[u8]) -> Result<()> {
+        write_private(&source_path(home, digest), &[wasm])
     }
 
     /// The bytes that were added. This blocks.
     pub fn source(&self, digest: Digest) -> Result<Vec<u8>> {
-        let path = self.source_path(digest);
+        if let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.digest == digest) {
+            return Ok(builtin.wasm.into());
+        }
+        let path = source_path(&self.home, digest);
         let cause = match std::fs::read(&path) {
             Ok(wasm) if Digest::of(&wasm) == digest => return Ok(wasm),
             Ok(_) => "it no longer has its digest".to_owned(),
@@ -88,13 +97,13 @@ impl Registry {
         write_private(&self.code_path(digest), &[checksum(digest, code).as_bytes(), code])
     }
 
-    fn source_path(&self, digest: Digest) -> PathBuf {
-        self.home.path(&format!("modules/{}.wasm", digest.hex()))
-    }
-
     fn code_path(&self, digest: Digest) -> PathBuf {
         self.home.path(&format!("compiled/{}-{:016x}.cwasm", digest.hex(), self.sandbox.code_version()))
     }
+}
+
+fn source_path(home: &Home, digest: Digest) -> PathBuf {
+    home.path(&format!("modules/{}.wasm", digest.hex()))
 }
 
 fn checksum(digest: Digest, code: &[u8]) -> blake3::Hash {

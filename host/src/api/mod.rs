@@ -1,22 +1,28 @@
 //! Every operation once, whichever door asks for it.
 
+mod capabilities;
 mod modules;
 mod plans;
 mod runs;
+mod workspace;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-pub use self::plans::{PlanSource, Submission, Validation};
+pub use self::capabilities::NewTool;
+pub use self::modules::{AddOptions, Added};
+pub use self::plans::{MissingGrant, PlanSource, Submission, Validation};
 pub use self::runs::Resolution;
+pub use self::workspace::Entry;
 use crate::error::Result;
 use crate::home::{Home, PolicyFile};
-use crate::journal::Outside;
+use crate::journal::{Outside, Understudy};
 use crate::ledger::Ledger;
 use crate::model::names::Name;
 use crate::model::units::Span;
 use crate::net::Client;
 use crate::registry::Registry;
+use crate::secrets::Vault;
 use crate::worker::Worker;
 
 /// A home, as one namespace sees it. It is cheap to clone, and needs a Tokio runtime with I/O and time.
@@ -31,6 +37,8 @@ struct Core {
     outside: Arc<Outside>,
     /// Made on first use: most commands run no WebAssembly.
     registry: OnceLock<Result<Arc<Registry>>>,
+    /// Set once the built-in modules are known to be registered.
+    builtins: tokio::sync::OnceCell<()>,
 }
 
 impl Stepwell {
@@ -43,20 +51,37 @@ impl Stepwell {
 
     /// Opens a home, and creates it on first use. Any number of processes may share it.
     pub fn open(home: impl AsRef<Path>) -> Result<Self> {
-        let home = Home::open(home.as_ref())?;
+        Self::open_with(home.as_ref(), None)
+    }
+
+    /// Opens a home in which every grant is allowed, because nothing leaves: `understudy` answers every call.
+    /// Granted directories are real.
+    pub fn rehearsal(home: &Path, understudy: Arc<dyn Understudy>) -> Result<Self> {
+        Self::open_with(home, Some(understudy))
+    }
+
+    fn open_with(home: &Path, understudy: Option<Arc<dyn Understudy>>) -> Result<Self> {
+        let home = Home::open(home)?;
         let config = home.config()?;
         let outside = Outside {
             ledger: Ledger::open(&home.path("ledger.sqlite"), home.path("workers"))?,
             client: Client::new(config.anchors, config.proxy),
             policy: PolicyFile::new(home.path("policy.toml")),
+            vault: Vault::new(home.path("secrets")),
+            understudy,
             home,
         };
         let core = Core {
             concurrency: config.concurrency.get().into(),
             outside: Arc::new(outside),
             registry: OnceLock::new(),
+            builtins: Default::default(),
         };
         Ok(Self { core: Arc::new(core), namespace: "default".parse().map_err(crate::Error::internal)? })
+    }
+
+    pub fn home_path(&self) -> &Path {
+        &self.core.outside.home.root
     }
 
     /// The same home as another tenant sees it.
@@ -69,6 +94,10 @@ impl Stepwell {
         Worker::start(self.core.outside.clone(), self.registry()?, self.core.concurrency, lease).await
     }
 
+    fn is_rehearsal(&self) -> bool {
+        self.core.outside.understudy.is_some()
+    }
+
     fn ledger(&self) -> &Ledger {
         &self.core.outside.ledger
     }
@@ -76,11 +105,6 @@ impl Stepwell {
     fn registry(&self) -> Result<Arc<Registry>> {
         self.core.registry.get_or_init(|| Registry::new(self.core.outside.home.clone()).map(Arc::new)).clone()
     }
-}
-
-/// Runs work that blocks, away from the threads that guests share.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(crate::Error::internal)?
 }
 
 /// Reads a file that a caller named, or one byte more than `limit` of it.

@@ -1,18 +1,21 @@
 //! From a plan's text to a run.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::workspace::InputFiles;
 use super::{Stepwell, read_file};
 use crate::error::{Code, Error, Result};
-use crate::home::{Home, expand};
+use crate::home::expand;
 use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
-use crate::model::check::{World, check};
+use crate::model::check::{Contract, World, check};
 use crate::model::document::{Document, Format, MAX_SIZE};
 use crate::model::edit::Edit;
-use crate::model::inputs::{self, Given};
-use crate::model::names::{ModuleRef, Pin};
+use crate::model::inputs::{self, Given, InputType};
+use crate::model::manifest::Schema;
+use crate::model::names::{Digest, ModuleRef, Name, Pin};
 use crate::model::plan::MAX_KEY_BYTES;
 use crate::model::policy::Ask;
 use crate::worker::Worker;
@@ -65,13 +68,39 @@ pub struct Validation {
     pub name: String,
     pub steps: usize,
     pub needs_approval: Vec<Ask>,
+    pub missing_grants: Vec<MissingGrant>,
+}
+
+/// Something that a step's module asks for, and its plan does not grant.
+#[derive(Debug, Serialize)]
+pub struct MissingGrant {
+    pub step: Name,
+    pub request: String,
 }
 
 impl Stepwell {
     /// Finds every mistake in a plan, and the grants that would wait for approval.
     pub async fn validate(&self, source: PlanSource) -> Result<Validation> {
         let (stored, needs_approval) = self.prepare(source).await?;
-        Ok(Validation { name: stored.plan.name.clone(), steps: stored.plan.steps.len(), needs_approval })
+        let plan = stored.plan;
+        let validation = move |tx: &Tx<'_>| {
+            let requests = plan
+                .pins
+                .values()
+                .map(|pin| Ok((pin.digest, tx.module(pin.digest)?.manifest.unwrap_or_default().grants)));
+            let requests: HashMap<_, _> = requests.collect::<Result<_>>()?;
+            let missing = plan.steps.iter().flat_map(|step| {
+                let missing = requests[&step.module.digest].missing_from(&step.spec.grants);
+                missing.into_iter().map(|request| MissingGrant { step: step.spec.id.clone(), request })
+            });
+            Ok(Validation {
+                name: plan.name.clone(),
+                steps: plan.steps.len(),
+                needs_approval,
+                missing_grants: missing.collect(),
+            })
+        };
+        self.ledger().read(validation).await
     }
 
     /// Queues a run for any worker. Only a key makes this find an earlier one.
@@ -103,10 +132,32 @@ impl Stepwell {
                 .hint("if it comes from a variable, check that the variable is set"));
         }
         let (plan, asks) = self.prepare(source).await?;
-        let inputs = inputs::bind(&plan.plan.inputs, given.inputs)?;
-        let run =
-            NewRun { namespace: self.namespace.clone(), plan, inputs, asks, key: given.key, caller, fresh };
-        self.ledger().write(Commit::Synced, move |tx| tx.submit(&run)).await
+        let mut inputs = inputs::bind(&plan.plan.inputs, given.inputs)?;
+        let (id, mut copies) = (hex::encode(rand::random::<[u8; 8]>()), InputFiles::default());
+        if plan.plan.inputs.values().any(|input| input.kind == InputType::File) {
+            let (home, id, plan) = (self.core.outside.home.clone(), id.clone(), plan.plan.clone());
+            (copies, inputs) = crate::blocking(move || {
+                Ok((InputFiles::copy(&home, &id, &plan.inputs, &mut inputs)?, inputs))
+            })
+            .await?;
+        }
+        let files = copies.digests.clone();
+        let run = NewRun {
+            id,
+            namespace: self.namespace.clone(),
+            plan,
+            inputs,
+            files,
+            asks,
+            key: given.key,
+            caller,
+            fresh,
+        };
+        let submitted = self.ledger().write(Commit::Synced, move |tx| tx.submit(&run)).await?;
+        if submitted.1 == Submitted::Started {
+            copies.keep();
+        }
+        Ok(submitted)
     }
 
     /// Retries a run under an edited plan. Steps keep their results and journals by their ids.
@@ -116,21 +167,27 @@ impl Stepwell {
     }
 
     async fn prepare(&self, source: PlanSource) -> Result<(StoredPlan, Vec<Ask>)> {
-        let (policy, home) = (self.core.outside.policy.now()?, self.core.outside.home.clone());
+        self.register_builtins().await?;
+        let (policy, this) = (self.core.outside.policy.now()?, self.clone());
         let prepare = move |tx: &Tx<'_>| {
             let PlanSource { document, file } = &source;
             let name = file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
-            let mut world =
-                Surroundings { tx, home, folder: file.as_deref().and_then(Path::parent), unpinned: None };
+            let mut world = Surroundings {
+                tx,
+                stepwell: &this,
+                folder: file.as_deref().and_then(Path::parent),
+                refused: None,
+                contracts: HashMap::new(),
+            };
             let plan = check(document.parse()?, name.as_deref(), &mut world).map_err(|problems| {
-                let only = world.unpinned.filter(|_| problems.0.len() == 1);
+                let only = world.refused.filter(|_| problems.0.len() == 1);
                 let error = document
                     .report(problems)
                     .err()
                     .unwrap_or_else(|| Error::internal("a plan was refused without a reason"));
                 Error { code: only.unwrap_or(error.code), ..error }
             })?;
-            let asks = policy.review(&plan)?;
+            let asks = if this.is_rehearsal() { Vec::new() } else { policy.review(&plan)? };
             Ok((StoredPlan::new(plan), asks))
         };
         self.ledger().read(prepare).await
@@ -139,15 +196,47 @@ impl Stepwell {
 
 struct Surroundings<'a> {
     tx: &'a Tx<'a>,
-    home: Home,
+    stepwell: &'a Stepwell,
     folder: Option<&'a Path>,
-    /// Why a module could not be pinned. If that is the plan's only mistake, this is the error's code.
-    unpinned: Option<Code>,
+    /// Why a module, secret or tool was refused. If that is the plan's only mistake, this is the error's code.
+    refused: Option<Code>,
+    contracts: HashMap<Digest, Option<Contract>>,
+}
+
+impl Surroundings<'_> {
+    fn unless_rehearsing(&mut self, found: Result<()>) -> Result<()> {
+        if self.stepwell.is_rehearsal() {
+            Ok(())
+        } else {
+            found.inspect_err(|error| self.refused = Some(error.code))
+        }
+    }
 }
 
 impl World for Surroundings<'_> {
     fn module(&mut self, reference: &ModuleRef) -> Result<Pin> {
-        self.tx.pin(reference).inspect_err(|error| self.unpinned = Some(error.code))
+        self.tx.pin(reference).inspect_err(|error| self.refused = Some(error.code))
+    }
+
+    fn contract(&mut self, module: &Pin) -> Option<&Contract> {
+        let load = || {
+            let module = self.tx.module(module.digest).ok()?;
+            let input = module.manifest.and_then(|manifest| Schema::compile(&manifest.input?).ok());
+            Some(Contract {
+                input,
+                needs_script: module.imports.iter().any(|import| import.starts_with("stepwell:step/script@")),
+            })
+        };
+        self.contracts.entry(module.digest).or_insert_with(load).as_ref()
+    }
+
+    fn secret(&mut self, name: &Name) -> Result<()> {
+        let stored = self.stepwell.core.outside.vault.require(&self.stepwell.namespace, name);
+        self.unless_rehearsing(stored)
+    }
+
+    fn tool(&mut self, name: &Name) -> Result<()> {
+        self.unless_rehearsing(self.tx.tool(name).map(drop))
     }
 
     fn directory(&mut self, path: &Path) -> Result<PathBuf> {
@@ -166,7 +255,7 @@ impl World for Surroundings<'_> {
             () if !real.is_dir() => {
                 Err(refuse("it is not a directory").hint("grant the directory that holds it"))
             }
-            () if real.starts_with(&self.home.root) => Err(refuse("it is in Stepwell's own home")),
+            () if real.starts_with(self.stepwell.home_path()) => Err(refuse("it is in Stepwell's own home")),
             () if real.to_str().is_none() => Err(refuse("its path is not UTF-8")),
             () => Ok(real),
         }

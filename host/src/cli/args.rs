@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use stepwell::{Digest, Given, ModuleRef, Name, Span, Status, Stepwell, Submission};
 
+use super::capabilities::{SecretCommand, ToolCommand};
+
 const EXIT_CODES: &str = "\
 Exit codes:
   0    Done
@@ -82,6 +84,14 @@ pub enum Command {
         #[arg(long, short, conflicts_with = "json")]
         follow: bool,
     },
+    /// Print a file of a run's workspace, or list a directory
+    Get {
+        run: String,
+        path: PathBuf,
+        /// Write the file here instead
+        #[arg(long, short, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// Approve the grants that a run waits for
     Approve(AnswerArgs),
     /// Refuse the grants that a run waits for, and cancel it
@@ -95,6 +105,12 @@ pub enum Command {
     /// Register and look at modules
     #[command(subcommand)]
     Module(ModuleCommand),
+    /// Keep values that steps use and never see
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Register native programs that steps may be granted
+    #[command(subcommand)]
+    Tool(ToolCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -152,7 +168,7 @@ pub struct ResolveArgs {
     /// The body of the answer that the step gets [default: empty]
     #[arg(long, value_name = "FILE", conflicts_with = "not_applied")]
     pub response: Option<PathBuf>,
-    /// The status of that answer [default: 200]
+    /// The status of that answer [default: 200, or a tool's 0]
     #[arg(long, value_name = "N", conflicts_with = "not_applied")]
     pub status: Option<u16>,
     /// Which effect is meant, if the step has several in doubt
@@ -191,6 +207,9 @@ pub enum ModuleCommand {
         /// Refuse the file unless it has this digest
         #[arg(long, value_name = "DIGEST")]
         sha256: Option<Digest>,
+        /// Accept a new version that asks for more than the one before
+        #[arg(long, short)]
+        yes: bool,
     },
     /// List the registered modules
     List,

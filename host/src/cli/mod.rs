@@ -1,6 +1,7 @@
 //! The command line: it translates a call for the library, and renders the answer.
 
 mod args;
+mod capabilities;
 mod feed;
 mod modules;
 mod output;
@@ -103,6 +104,9 @@ impl Session {
             Command::Resolve(args) => self.resolve(args).await,
             Command::Cancel { run } => self.cancel(&run).await,
             Command::Module(command) => self.module(command).await,
+            Command::Get { run, path, out } => self.get(&run, &path, out).await,
+            Command::Secret(command) => self.secret(command).await,
+            Command::Tool(command) => self.tool(command).await,
             Command::Completions { .. } => {
                 unreachable!("it needs no home, and was answered before one was opened")
             }

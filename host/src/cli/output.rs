@@ -1,7 +1,7 @@
 //! Writing to the terminal. A step's text stays text: it can move no cursor, and hide nothing.
 
 use std::fmt::Write as _;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use console::{measure_text_width, pad_str, style};
 use serde::Serialize;
@@ -19,6 +19,11 @@ impl Output {
         if text.is_empty() { Ok(()) } else { write(format!("{}\n", text.trim_end_matches('\n')).as_bytes()) }
     }
 
+    /// Whether a person is there to answer a question.
+    pub fn can_ask(self) -> bool {
+        !self.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+    }
+
     pub fn error(self, error: &Error) {
         if self.json {
             let _nowhere_to_report = self.result(&serde_json::json!({ "error": error }), String::new);
@@ -34,10 +39,14 @@ impl Output {
     }
 }
 
+pub fn write(mut bytes: &[u8]) -> Result<()> {
+    copy(&mut bytes)
+}
+
 /// A reader that has seen enough, such as `head`, is no error.
-pub fn write(bytes: &[u8]) -> Result<()> {
+pub fn copy(source: &mut impl std::io::Read) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+    match std::io::copy(source, &mut stdout).and_then(|_| stdout.flush()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
             Err(super::fault(cause).at("cannot write the result"))
         }
@@ -97,4 +106,22 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Reads a line from the terminal without showing it.
+pub fn ask_hidden(prompt: &str) -> std::io::Result<String> {
+    let terminal = console::Term::stderr();
+    terminal.write_str(prompt)?;
+    terminal.read_secure_line()
+}
+
+/// Asks a question that has no default.
+pub async fn confirm(question: &str) -> Option<bool> {
+    write!(std::io::stderr(), "{question} [y/n] ").ok()?;
+    let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok()??;
+    match line.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(true),
+        "n" | "no" => Some(false),
+        _ => None,
+    }
 }

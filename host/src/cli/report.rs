@@ -2,7 +2,9 @@
 
 use console::{StyledObject, style};
 use serde_json::Value;
-use stepwell::{Ask, AttemptView, Blame, EffectStatus, RunView, Status, StepView, WaitKind};
+use stepwell::{
+    Ask, AttemptView, Blame, ChangeKind, EffectStatus, RunView, Status, StepView, WaitKind, Whose,
+};
 
 use super::Exit;
 use super::output::{count, one_line, safe};
@@ -55,7 +57,10 @@ pub fn asks(asks: &[Ask]) -> String {
     let line = |ask: &Ask| {
         let (module, digest) = (ask.module.to_string(), ask.digest.to_string());
         let module = module.split('@').next().unwrap_or_default();
-        format!("  step {} ({module:.40}, {digest:.19}) may {}", ask.step, one_line(&ask.grant))
+        let digest = ask
+            .script
+            .map_or_else(|| format!("{digest:.19}"), |hash| format!("script {:.19}", hash.to_string()));
+        format!("  step {} ({module:.40}, {digest}) may {}", ask.step, one_line(&ask.grant))
     };
     asks.iter().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -159,6 +164,26 @@ fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
         )
     });
     latest(denials.collect());
+    let shown = |path: &std::path::Path| one_line(&path.to_string_lossy());
+    let changes = step.files.changes.iter().map(|change| {
+        let size = change.size.map(|size| format!(" ({})", bytesize::ByteSize(size))).unwrap_or_default();
+        match &change.kind {
+            ChangeKind::Created => format!("created: {}{size}", shown(&change.path)),
+            ChangeKind::Modified => format!("modified: {}{size}", shown(&change.path)),
+            ChangeKind::Deleted => format!("deleted: {}", shown(&change.path)),
+            ChangeKind::Renamed { from } => format!("renamed: {} to {}", shown(from), shown(&change.path)),
+        }
+    });
+    latest(changes.collect());
+    let kept = step.files.kept.iter().map(|kept| {
+        let whose = if kept.whose == Whose::Theirs { "their" } else { "the step's" };
+        format!(
+            "warning: someone changed {} meanwhile; {whose} version is kept as {}",
+            shown(&kept.path),
+            shown(&kept.kept_as)
+        )
+    });
+    latest(kept.collect());
     latest(
         step.metrics.iter().map(|(name, value)| format!("metric: {} = {value}", one_line(name))).collect(),
     );
@@ -203,8 +228,8 @@ pub fn next(view: &RunView) -> Option<String> {
                 "Find out whether {} happened, then type one of:\n  stepwell resolve {id} {step}{which} --applied [--response FILE]\n  stepwell resolve {id} {step}{which} --not-applied",
                 one_line(&wait.summary)
             ),
-            WaitKind::Divergence => format!("Nothing new was sent. Once {step} can do what it did before:\n  stepwell retry {id}"),
-            WaitKind::Key => format!("Step {step} waits for another that has the same key."),
+            WaitKind::Divergence => format!("Nothing new was sent. Once you have seen to the error of {step}:\n  stepwell retry {id}"),
+            WaitKind::Key | WaitKind::File => format!("Step {step} waits: {}.", wait.summary),
         });
     }
     let unattended = !view.steps.iter().any(|step| step.status == Status::Running && !step.orphaned);

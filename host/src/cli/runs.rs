@@ -1,20 +1,30 @@
 //! The commands that queue runs, look at them and answer them.
 
-use std::path::Path;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 use serde_json::json;
-use stepwell::{PlanSource, Resolution, Result, RunRef, RunView, Size, Status, read_file};
+use stepwell::{
+    Code, Entry, Error, PlanSource, Resolution, Result, RunRef, RunView, Size, Status, read_file,
+};
 
 use super::args::{AnswerArgs, PlanArgs, ResolveArgs};
 use super::feed::{Feed, Item, LOOK_EVERY};
 use super::output::{self, count, note, one_line, safe, table};
-use super::{Exit, Session, report};
+use super::{Exit, Session, fault, report};
 
 impl Session {
     pub(super) async fn validate(&self, plan: &Path) -> Result<Exit> {
         let checked = self.stepwell.validate(PlanSource::read(plan)?).await?;
         let mut value = json!(checked);
         value["valid"] = true.into();
+        let missing = checked
+            .missing_grants
+            .iter()
+            .map(|missing| format!("\n  step {} needs to {}", missing.step, one_line(&missing.request)));
+        let missing: String = missing.collect();
         let text = || {
             let valid = format!(
                 "{} is valid: {}.",
@@ -26,7 +36,11 @@ impl Session {
                 asks => format!("{valid} These grants would need approval:\n{}", report::asks(asks)),
             }
         };
-        self.output.result(&value, text).map(|()| Exit::Done)
+        if missing.is_empty() {
+            return self.output.result(&value, text).map(|()| Exit::Done);
+        }
+        let text = || format!("{}\nBut its modules ask for grants that are missing:{missing}", text());
+        self.output.result(&value, text).map(|()| Exit::Failed)
     }
 
     pub(super) async fn submit(&self, args: PlanArgs) -> Result<Exit> {
@@ -107,6 +121,42 @@ impl Session {
         }
         print(feed.rest())?;
         self.output.result(&records, String::new).map(|()| Exit::Done)
+    }
+
+    pub(super) async fn get(&self, run: &str, path: &Path, out: Option<PathBuf>) -> Result<Exit> {
+        let mut file = match self.stepwell.get(&self.stepwell.find(run).await?, path)? {
+            Entry::File(file) => file,
+            Entry::Directory(_) if out.is_some() => {
+                return Err(Error::new(Code::Usage, format!("{} is a directory", path.display())));
+            }
+            Entry::Directory(names) => {
+                let lines = || names.iter().map(|name| one_line(name) + "\n").collect();
+                return self
+                    .output
+                    .result(&json!({ "path": path, "entries": names }), lines)
+                    .map(|()| Exit::Done);
+            }
+        };
+        if let Some(out) = out {
+            let size = std::fs::File::create(&out).and_then(|mut copy| std::io::copy(&mut file, &mut copy));
+            let size = size.map_err(|cause| {
+                Error::new(Code::Usage, format!("cannot write {}: {cause}", out.display()))
+            })?;
+            return self
+                .output
+                .result(&json!({ "path": path, "size": size }), String::new)
+                .map(|()| Exit::Done);
+        }
+        if !self.output.json && !std::io::stdout().is_terminal() {
+            return output::copy(&mut file).map(|()| Exit::Done);
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(fault)?;
+        let value = match str::from_utf8(&bytes) {
+            Ok(text) => json!({ "path": path, "size": bytes.len(), "text": text }),
+            Err(_) => json!({ "path": path, "size": bytes.len(), "base64": BASE64_STANDARD.encode(&bytes) }),
+        };
+        self.output.result(&value, || safe(&String::from_utf8_lossy(&bytes))).map(|()| Exit::Done)
     }
 
     pub(super) async fn answer(&self, args: AnswerArgs, approve: bool) -> Result<Exit> {

@@ -1,13 +1,11 @@
 //! The commands that run steps: `run`, `retry` and `work`.
 
-use std::io::{IsTerminal, Write};
-
 use stepwell::{Edit, PlanSource, Result, RunRef, RunView, Status, Submitted, Worker};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::{PlanArgs, RetryArgs, WorkArgs};
 use super::feed::{LOOK_EVERY, Progress};
-use super::output::note;
+use super::output::{confirm, note};
 use super::{Exit, Session, fault, report};
 
 /// Ctrl-C, and its equivalent from a service manager.
@@ -139,18 +137,15 @@ impl Session {
 
     /// On a terminal, asks for the approval that a run lacks. Says whether it was answered.
     async fn ask_approval(&self, run: &RunRef, view: &RunView) -> Result<bool> {
-        let at_terminal =
-            !self.output.json && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let at_terminal = self.output.can_ask();
         let Some(wait) = view.waiting_on.iter().find(|wait| at_terminal && !wait.grants.is_empty()) else {
             return Ok(false);
         };
         note(&format!("The policy leaves these grants to you:\n{}", report::asks(&wait.grants)));
-        write!(std::io::stderr(), "Approve them for this run? [y/n] ").map_err(fault)?;
-        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok()).await.ok().flatten();
-        match line.unwrap_or_default().trim().to_lowercase().as_str() {
-            "y" | "yes" => self.stepwell.approve(run, None, Some(wait.grants.clone())).await.map(|()| true),
-            "n" | "no" => self.stepwell.reject(run, None).await.map(|()| true),
-            _ => Ok(false),
+        match confirm("Approve them for this run?").await {
+            Some(true) => self.stepwell.approve(run, None, Some(wait.grants.clone())).await.map(|()| true),
+            Some(false) => self.stepwell.reject(run, None).await.map(|()| true),
+            None => Ok(false),
         }
     }
 }

@@ -35,5 +35,5 @@ pub use publication::{Kept, Publication, Whose};
 pub use stage::discard;
 pub use stamp::{Kind, Seen};
 pub use tree::Stat;
-pub use view::{Clock, Mount, Options, View};
+pub use view::{Mount, Options, View};
 pub use walk::Listing;

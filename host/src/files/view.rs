@@ -62,6 +62,11 @@ impl View {
         Ok(Self(Arc::new(Mutex::new(tree))))
     }
 
+    /// A view of nothing.
+    pub fn empty() -> Self {
+        Self(Arc::new(Mutex::new(Tree::new(Scratch::new(PathBuf::new(), 0, 0), Box::new(Duration::default)))))
+    }
+
     pub(super) fn lock(&self, hurried: bool) -> MutexGuard<'_, Tree> {
         let mut tree = self.0.lock();
         tree.hurried = hurried;

@@ -7,9 +7,12 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
 use super::effects::Effect;
+use super::way::Permit;
 use super::{Charge, Journal, State, encode};
 use crate::error::{Code, Error, Result};
-use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, NetError};
+use crate::files::Seen;
+use crate::ledger::Denial;
+use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint};
 use crate::net::Patience;
 
 /// The time-outs that a guest set on a request.
@@ -26,6 +29,8 @@ pub struct Exchange {
     fingerprint: Fingerprint,
     /// Only an effect has one.
     destination: Option<(String, Arc<Call>)>,
+    /// The grant whose budget it was charged to, until a refusal is seen.
+    pub(super) charged_to: std::sync::OnceLock<usize>,
     progress: Mutex<Progress>,
 }
 
@@ -90,7 +95,8 @@ impl Journal {
         let charge = self.charge(call.size())?;
         let fingerprint = call.fingerprint();
         let permit = self.authorise(&call, timeouts);
-        let destination = permit.as_ref().ok().and_then(|permit| permit.effect_destination());
+        let destination = permit.as_ref().ok().and_then(|permit| permit.destination.clone());
+        let files = if destination.is_some() { self.files_read() } else { Vec::new() };
         let mut state = self.state.lock();
         state.stop.clone().map_or(Ok(()), Err)?;
         if let Some(destination) = &destination
@@ -110,7 +116,13 @@ impl Journal {
         let ordinal = state.seen.entry(fingerprint).and_modify(|count| *count += 1).or_default();
         let id = fingerprint.nth(*ordinal);
         let destination = destination.map(|destination| (destination, call.clone()));
-        let exchange = Arc::new(Exchange { id, fingerprint, destination, progress: Mutex::default() });
+        let exchange = Arc::new(Exchange {
+            id,
+            fingerprint,
+            destination,
+            charged_to: Default::default(),
+            progress: Mutex::default(),
+        });
 
         let past = state.recorded.remove(&id);
         state.unreplayed -=
@@ -122,11 +134,16 @@ impl Journal {
             self.give(&exchange, answer, false)?;
             return Ok(exchange);
         }
-        match permit {
+        match permit.and_then(|permit| state.spend(&permit, &exchange, &call).map(|()| permit)) {
             Ok(permit) if exchange.is_effect() => {
                 charge.keep();
-                let effect =
-                    Effect { segment: state.cut(), after: state.unanswered_abandoned(), past, permit, call };
+                let effect = Effect {
+                    segment: state.cut(files),
+                    after: state.unanswered_abandoned(),
+                    past,
+                    permit,
+                    call,
+                };
                 if state.unreplayed > 0 {
                     state.held_back.get_or_insert_with(|| effect.call.clone());
                 }
@@ -144,8 +161,8 @@ impl Journal {
             }
             Err(denial) => {
                 drop(state);
+                self.answer(&exchange, Ok((Answer::Denied(denial.reason.clone()), true)));
                 self.deny(denial);
-                self.answer(&exchange, Ok((Answer::Failed(NetError::Denied), true)));
             }
         }
         Ok(exchange)
@@ -167,6 +184,18 @@ impl Journal {
         let mut progress = exchange.progress.lock();
         (progress.answer, progress.observation) = (Some(Revealed { answer, charge }), observation);
         Ok(())
+    }
+
+    /// Effects of earlier attempts count from the start: a new one may be asked for before they are replayed.
+    pub(super) fn count_recorded(&self) {
+        let state = &mut *self.state.lock();
+        for past in state.recorded.values().filter(|past| past.status != EffectStatus::NotApplied) {
+            if let Ok(Permit { budget: Some((grant, _)), .. }) =
+                self.authorise(&past.call, Timeouts::default())
+            {
+                *state.spent.entry(grant).or_default() += 1;
+            }
+        }
     }
 
     /// The guest has let go of a call. If it never saw an effect's answer, it cannot know that it must not repeat it.
@@ -201,16 +230,32 @@ impl State {
             .hint("`stepwell retry RUN` gives the program the first request's answer at once"))
     }
 
+    fn spend(&mut self, permit: &Permit, exchange: &Exchange, call: &Call) -> Result<(), Denial> {
+        let Some((grant, max)) = permit.budget.filter(|_| exchange.is_effect()) else { return Ok(()) };
+        let spent = self.spent.entry(grant).or_default();
+        if *spent >= max {
+            let reason = format!("its grant's budget of effects, `max = {max}`, is spent");
+            return Err(Denial {
+                request: call.summary(),
+                reason,
+                grant: Some(format!("max = {}", u64::from(max) + 1)),
+            });
+        }
+        *spent += 1;
+        exchange.charged_to.get_or_init(|| grant);
+        Ok(())
+    }
+
     fn unanswered_abandoned(&self) -> Vec<Arc<Exchange>> {
         self.abandoned.values().flatten().filter(|exchange| !exchange.has_answer()).cloned().collect()
     }
 
     /// Marks where a retry will go live if this effect is the last. It is now, and not when the intent is
     /// written: a time-out that strikes while the effect is on its way must not strike again in every retry.
-    fn cut(&mut self) -> u32 {
+    fn cut(&mut self, files: Vec<Seen>) -> u32 {
         let number = self.next_segment;
         self.next_segment += 1;
-        self.unsaved.push_back((number, encode(&self.tape.cut())));
+        self.unsaved.push_back((number, encode(&self.tape.cut(files))));
         number
     }
 }

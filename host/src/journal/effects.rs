@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::http::{Permit, Ready};
+use super::way::{Outcome, Permit, Ready};
 use super::{Exchange, Journal, Past, encode};
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey};
@@ -28,20 +28,6 @@ pub(super) struct Effect {
     pub past: Option<Past>,
 }
 
-/// What became of one sending.
-pub(super) struct Outcome {
-    pub status: EffectStatus,
-    pub answer: Option<Answer>,
-    /// The same for a person.
-    pub note: String,
-}
-
-impl Outcome {
-    pub fn unknown(note: impl Into<String>) -> Self {
-        Self { status: EffectStatus::Unknown, answer: None, note: note.into() }
-    }
-}
-
 impl Journal {
     pub(super) async fn see_through(self: Arc<Self>, effect: Effect, exchange: Arc<Exchange>) {
         if let Some(result) = self.perform(&effect, exchange.id).await.transpose() {
@@ -57,6 +43,7 @@ impl Journal {
             let turn =
                 |unreplayed| unreplayed == 0 && effect.after.iter().all(|earlier| earlier.has_answer());
             self.until(|state| turn(state.unreplayed).then_some(())).await;
+            self.claim_files_for_effect().await?;
             self.prepare(&effect.call, &effect.permit).await
         };
         let ready = tokio::select! {
@@ -70,9 +57,14 @@ impl Journal {
         let row = intent.await?;
         let outcome = self.send(ready, &effect.call, key.as_ref(), asked).await?;
         self.record(row, &outcome).await?;
-        match (outcome.status, outcome.answer) {
-            (EffectStatus::Unknown, _) | (_, None) => Err(in_doubt(&effect.call, &outcome.note)),
-            (status, Some(answer)) => Ok(Some((answer, status == EffectStatus::Refused))),
+        if self.outside.understudy.as_ref().is_some_and(|understudy| {
+            outcome.status == EffectStatus::Applied && understudy.interrupt_after(&effect.call)
+        }) {
+            return Err(Error::new(Code::Interrupted, "the rehearsal interrupted it"));
+        }
+        match outcome.status {
+            EffectStatus::Unknown => Err(in_doubt(&effect.call, &outcome.note)),
+            status => Ok(Some((outcome.answer, status == EffectStatus::Refused))),
         }
     }
 
@@ -88,6 +80,7 @@ impl Journal {
         }
         let call = encode(&effect.call);
         let mut state = self.state.lock();
+        state.has_sent = true;
         let nonce = *state.nonce.get_or_insert_with(rand::random);
         let key = effect.permit.key_for(&effect.call, || id.idempotency_key(&nonce));
         let due = state.unsaved.iter().take_while(|(number, _)| *number <= effect.segment).count();
@@ -99,7 +92,7 @@ impl Journal {
             summary: effect.call.summary(),
             call,
             key: key.clone(),
-            resend_for: effect.permit.resend_window(),
+            resend_for: effect.permit.resend_window,
         };
         (ledger.write(commit, move |tx| tx.intend(&lease, &intent)), key)
     }
@@ -128,7 +121,7 @@ impl Journal {
     /// The next synced commit covers it against a crash of the machine, which keeps an effect at one sync.
     async fn record(&self, row: EffectId, outcome: &Outcome) -> Result<()> {
         let (lease, status, note) = (self.lease.clone(), outcome.status, outcome.note.clone());
-        let answer = outcome.answer.as_ref().filter(|_| status == EffectStatus::Applied).map(encode);
+        let answer = (status == EffectStatus::Applied).then(|| encode(&outcome.answer));
         self.outside
             .ledger
             .write(Commit::Unsynced, move |tx| tx.record(&lease, row, status, &note, answer.as_deref()))
@@ -160,7 +153,7 @@ impl Journal {
         let forbidden =
             || Error::new(Code::Denied, format!("no grant lets {} be sent again", call.summary()));
         let permit = self.authorise(call, Default::default()).map_err(|_| forbidden())?;
-        let window = Some(permit.resend_window().ok_or_else(forbidden)?);
+        let window = Some(permit.resend_window.ok_or_else(forbidden)?);
         let mut pauses = STILL_IN_PROGRESS_MS.into_iter();
         loop {
             self.state.lock().stop.clone().map_or(Ok(()), Err)?;
@@ -176,12 +169,12 @@ impl Journal {
             // Only a success settles it: a refusal now says nothing about the first sending.
             if outcome.status == EffectStatus::Applied {
                 self.record(row, &outcome).await?;
-                return outcome.answer.ok_or_else(|| Error::internal("an applied effect has no answer"));
+                return Ok(outcome.answer);
             }
             let note = format!("when it was sent again, {}", outcome.note);
             self.record(row, &Outcome::unknown(&note)).await?;
             match (outcome.answer, pauses.next()) {
-                (Some(Answer::Response(response)), Some(pause)) if response.status == 409 => {
+                (Answer::Response(response), Some(pause)) if response.status == 409 => {
                     tokio::time::sleep(Duration::from_millis(pause)).await;
                 }
                 _ => return Err(in_doubt(call, &note)),

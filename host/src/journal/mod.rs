@@ -9,7 +9,9 @@ mod files;
 mod http;
 mod notes;
 mod tape;
+mod tool;
 mod waits;
+mod way;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -21,16 +23,19 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
 pub use self::calls::{Exchange, Revealed, Timeouts};
+pub use self::files::explain as explain_files;
 pub use self::tape::PreviousError;
 use self::tape::{Segment, Tape};
 pub use self::waits::{Pending, Timer};
+pub use self::way::Understudy;
 use crate::error::{Code, Error, Result};
 use crate::files::View;
 use crate::home::{Home, PolicyFile};
 use crate::ledger::{EffectId, Lease, Ledger, Recorded, SentKey};
-use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint};
+use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, ToolReply};
 use crate::model::limits::Limits;
 use crate::net::Client;
+use crate::secrets::Vault;
 
 /// Calls of one attempt that are on the wire at once. Further ones wait their turn.
 const MAX_IN_FLIGHT: usize = 64;
@@ -41,6 +46,9 @@ pub struct Outside {
     pub ledger: Ledger,
     pub client: Client,
     pub policy: PolicyFile,
+    pub vault: Vault,
+    /// Present in a rehearsal, where nothing leaves.
+    pub understudy: Option<Arc<dyn Understudy>>,
 }
 
 pub struct Journal {
@@ -72,12 +80,18 @@ struct State {
     unsaved: VecDeque<(u32, Vec<u8>)>,
     next_segment: u32,
     effects: u32,
+    /// Effects that count against each grant's `max`.
+    spent: HashMap<usize, u32>,
+    /// Some effect of the step has an intent.
+    has_sent: bool,
     /// Effects that are being seen through.
     unfinished: usize,
     timers: u64,
     deadline: Instant,
     /// Once set, nothing new is sent, and this is how the attempt ends.
     stop: Option<Error>,
+    /// The attempt has lost its right to run, so even a tool in flight is stopped.
+    revoked: Option<Error>,
     /// The guest has failed. What it asked for and is not sent yet never will be.
     closed: bool,
 }
@@ -102,8 +116,14 @@ fn encode(value: &impl serde::Serialize) -> Vec<u8> {
 
 /// The stored answer for an effect that a person says has happened.
 pub fn resolved_answer(call: &[u8], status: Option<u16>, body: Vec<u8>) -> Result<Vec<u8>> {
-    let Call::Http(_) = decode(call)?;
-    Ok(encode(&http::supplied_response(status, body)?))
+    Ok(encode(&match decode(call)? {
+        Call::Http(_) => http::supplied_response(status, body)?,
+        Call::Tool(_) => Answer::Tool(ToolReply {
+            exit_code: status.unwrap_or(0).into(),
+            stdout: body,
+            stderr: Vec::new(),
+        }),
+    }))
 }
 
 impl Journal {
@@ -131,6 +151,9 @@ impl Journal {
             next_segment: segments.len() as u32,
             tape: Tape::new(segments, lease.step().spec.grants.allow_effects()),
             nonce,
+            has_sent: !recorded.is_empty(),
+            spent: HashMap::new(),
+            revoked: None,
             unreplayed: recorded.values().filter(|past| past.status != EffectStatus::NotApplied).count(),
             recorded,
             held_back: None,
@@ -144,8 +167,12 @@ impl Journal {
             stop: None,
             closed: false,
         };
-        Ok(Arc::new(Self {
-            view: files::open(&outside, &lease, &limits)?,
+        let mut opened = Ok(());
+        let journal = Arc::new_cyclic(|this| Self {
+            view: files::open(&outside, &lease, &limits, this.clone()).unwrap_or_else(|error| {
+                opened = Err(error);
+                View::empty()
+            }),
             outside,
             lease,
             limits,
@@ -154,7 +181,13 @@ impl Journal {
             changed: Notify::new(),
             in_flight: Semaphore::new(MAX_IN_FLIGHT),
             held: Arc::default(),
-        }))
+        });
+        journal.count_recorded();
+        opened.map(|()| journal)
+    }
+
+    pub fn step(&self) -> &crate::model::plan::Step {
+        self.lease.step()
     }
 
     /// Starts the guest's time, and says when it is up.
@@ -166,7 +199,12 @@ impl Journal {
 
     /// Ends the attempt with this error, unless it is ending already. Returns the error, to trap with.
     pub fn stop(&self, why: Error) -> Error {
-        let why = self.state.lock().stop.get_or_insert(why).clone();
+        let mut state = self.state.lock();
+        if matches!(why.code, Code::Cancelled | Code::WorkerLost | Code::ModuleRevoked) {
+            state.revoked = Some(why.clone());
+        }
+        let why = state.stop.get_or_insert(why).clone();
+        drop(state);
         self.changed.notify_waiters();
         why
     }

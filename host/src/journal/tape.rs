@@ -3,12 +3,14 @@
 //! Each kind has a track of its own, so a program that now logs one more timestamp still gets the same randomness.
 //! Segments are stored with postcard, which goes by position: change nothing in them without a migration.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use crate::files::Seen;
 use crate::model::effect::{Answer, CallId};
 
 /// Past this many readings of a clock, it advances by the millisecond, so that a busy wait cannot flood the tape.
@@ -47,6 +49,8 @@ pub struct Segment {
     waits: Runs<Vec<Event>>,
     /// Of calls that are not recorded as effects.
     answers: Vec<(CallId, Arc<Answer>)>,
+    /// The real files that were read. Their content is not kept.
+    files: Vec<Seen>,
 }
 
 struct Track<T> {
@@ -94,6 +98,9 @@ pub struct Tape {
     previous_error: Track<Option<PreviousError>>,
     waits: Track<Vec<Event>>,
     answers: HashMap<CallId, Arc<Answer>>,
+    /// As earlier attempts read them.
+    pub files_before_effects: Vec<Seen>,
+    files_recorded: HashSet<PathBuf>,
     /// Absent for a step that can make no effect.
     fresh: Option<Segment>,
     /// Roughly the bytes recorded, answers aside.
@@ -112,6 +119,8 @@ impl Tape {
             previous_error: Track::default(),
             waits: Track::default(),
             answers: HashMap::new(),
+            files_before_effects: Vec::new(),
+            files_recorded: HashSet::new(),
             fresh: recording.then(Segment::default),
             weight: 0,
             started: Instant::now(),
@@ -125,13 +134,16 @@ impl Tape {
             tape.waits.drop_last(segment.waits_skipped);
             tape.waits.runs.extend(segment.waits);
             tape.answers.extend(segment.answers);
+            tape.files_recorded.extend(segment.files.iter().map(|seen| seen.path.clone()));
+            tape.files_before_effects.extend(segment.files);
         }
         tape
     }
 
     /// Takes all that was recorded since the last cut.
-    pub fn cut(&mut self) -> Segment {
-        self.fresh.as_mut().map(std::mem::take).unwrap_or_default()
+    pub fn cut(&mut self, mut files: Vec<Seen>) -> Segment {
+        files.retain(|seen| self.files_recorded.insert(seen.path.clone()));
+        Segment { files, ..self.fresh.as_mut().map(std::mem::take).unwrap_or_default() }
     }
 
     pub fn wall_clock(&mut self) -> Duration {
@@ -258,7 +270,7 @@ mod tests {
     fn randomness_repeats_up_to_the_cut_and_is_fresh_after_it() {
         let mut first = Tape::new(Vec::new(), true);
         let before = [bytes(&mut first, 7), bytes(&mut first, 100)].concat();
-        let segment = first.cut();
+        let segment = first.cut(Vec::new());
         let after = bytes(&mut first, 32);
         let replayed = bytes(&mut Tape::new(vec![stored(&segment)], true), 139);
         assert_eq!(replayed[..107], before);
@@ -269,7 +281,7 @@ mod tests {
     fn a_busy_wait_replays_exactly_from_a_short_tape() {
         let mut first = Tape::new(Vec::new(), true);
         let readings: Vec<u64> = (0..200_000).map(|_| first.steady_clock()).collect();
-        let segment = first.cut();
+        let segment = first.cut(Vec::new());
         assert!(readings.is_sorted());
         assert!(
             segment.steady.len() as u64
@@ -284,11 +296,11 @@ mod tests {
     fn waits_that_were_skipped_are_not_played_to_a_later_attempt() {
         let mut first = Tape::new(Vec::new(), true);
         [0, 1, 2].into_iter().for_each(|timer| first.record_wait(vec![Event::Timer(timer)]));
-        let one = first.cut();
+        let one = first.cut(Vec::new());
         let mut second = Tape::new(vec![stored(&one)], true);
         assert!(second.play_wait(|_| true).is_some() && second.play_wait(|_| false).is_none());
         second.record_wait(vec![Event::Timer(9)]);
-        let mut third = Tape::new(vec![one, second.cut()], true);
+        let mut third = Tape::new(vec![one, second.cut(Vec::new())], true);
         let played: Vec<_> = std::iter::from_fn(|| third.play_wait(|_| true)).flatten().collect();
         assert_eq!(played, [Event::Timer(0), Event::Timer(9)]);
     }

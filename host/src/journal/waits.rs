@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::tape::Event;
 use super::{Exchange, Journal, Revealed, State};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::effect::Answer;
 
 #[derive(Clone, Copy, Debug)]
@@ -114,7 +114,13 @@ impl Journal {
         if observation && self.state.lock().tape.record_answer(exchange.id, &answer) {
             charge.keep();
         }
-        match *answer {
+        if let Some(grant) = exchange.charged_to.get().filter(|_| observation) {
+            self.state.lock().spent.entry(*grant).and_modify(|spent| *spent -= 1);
+        }
+        match &*answer {
+            Answer::Withheld(why) => {
+                Err(self.stop(Error::new(Code::SecretUnsafe, format!("a response was withheld: {why}"))))
+            }
             Answer::TooLarge => Err(self.stop(self.limits.exceeded(Code::ResponseLimit))),
             _ => Ok(()),
         }

@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use super::runs::RunSeq;
 use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
-use crate::model::check::{World, check};
-use crate::model::names::{Digest, ModuleRef, Pin};
+use crate::model::check::{Contract, World, check};
+use crate::model::names::{Digest, ModuleRef, Name, Pin};
 use crate::model::plan::Plan;
 
 /// Of stored text. The shelf is emptied when it is full, but always takes the newest entry.
@@ -57,8 +57,20 @@ impl World for Pinned {
         self.0.remove(reference).ok_or_else(|| Error::internal(format!("`{reference}` was not pinned")))
     }
 
+    fn contract(&mut self, _: &Pin) -> Option<&Contract> {
+        None
+    }
+
     fn directory(&mut self, path: &Path) -> Result<PathBuf> {
         Ok(path.to_owned())
+    }
+
+    fn secret(&mut self, _: &Name) -> Result<()> {
+        Ok(())
+    }
+
+    fn tool(&mut self, _: &Name) -> Result<()> {
+        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Queries on `steps_open` repeat its condition, `status <> 'succeeded'`, or SQLite would not use it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rusqlite::params;
@@ -16,7 +16,7 @@ use super::runs::RunSeq;
 use super::tx::{Json, Tx};
 use super::workers::WorkerId;
 use crate::error::{Code, Error, Result};
-use crate::model::names::Name;
+use crate::model::names::{Digest, Name};
 use crate::model::plan::{Plan, Step};
 use crate::model::state::Status;
 
@@ -61,7 +61,7 @@ impl FromSql for StepKey {
 #[derive(Clone, Debug)]
 pub enum Reach {
     All,
-    /// This run, and any step that it waits for under a key.
+    /// This run, any step that it waits for under a key, and any publication that was cut short.
     Run(RunRef),
 }
 
@@ -72,6 +72,8 @@ pub struct RunContext {
     pub namespace: Name,
     pub plan: Arc<Plan>,
     pub inputs: Arc<Map<String, Value>>,
+    /// The digests of its input files.
+    pub files: BTreeMap<String, Digest>,
     /// Whether a step may start while its claim is still being committed.
     pub pipelined: bool,
 }
@@ -86,6 +88,8 @@ pub struct Lease {
     pub attempt: Uuid,
     pub worker: WorkerId,
     pub has_journal: bool,
+    /// An earlier attempt committed its file changes, so this one only puts them in place.
+    pub committed: bool,
     pub previous_error: Option<Arc<Error>>,
 }
 
@@ -102,6 +106,7 @@ impl Lease {
             fence: 1,
             attempt: Uuid::new_v4(),
             has_journal: false,
+            committed: false,
             previous_error: None,
             ..self.clone()
         })
@@ -150,6 +155,10 @@ impl Tx<'_> {
              AND status = 'pending' AND run <> ?1 AND due <= ?2 ORDER BY due LIMIT ?3",
             [run.seq, due_by, most],
         )?);
+        due.extend(self.all::<(StepKey, i64)>(
+            "SELECT id, due FROM staging CROSS JOIN steps ON id = step WHERE committed IS NOT NULL AND +status = 'pending' AND run <> ?",
+            [run.seq],
+        )?);
         Ok(due)
     }
 
@@ -163,15 +172,16 @@ impl Tx<'_> {
                 None => contexts.entry(key.run()).or_insert(self.context(key.run(), reach)?).clone(),
             };
             let digest = context.plan.steps[key.index()].module.digest;
-            if !context.pipelined && self.is_revoked(digest)? {
+            let committed = !context.pipelined && self.has_committed(key)?;
+            if !context.pipelined && !committed && self.is_revoked(digest)? {
                 self.end_without_success(key, revoked(digest).into())?;
                 continue;
             }
             let attempt = Uuid::new_v4();
             self.execute(
-                "UPDATE steps SET status = 'running', fence = fence + 1, attempts = attempts + 1,
+                "UPDATE steps SET status = 'running', fence = fence + 1, attempts = attempts + ?, waits_for = NULL,
                  attempt = ?, owner = ?, started_at = ? WHERE id = ? AND status = 'pending'",
-                params![attempt.as_bytes(), worker, self.now.wall, key],
+                params![!committed, attempt.as_bytes(), worker, self.now.wall, key],
             )?;
             let (fence, has_journal, error): (_, _, Option<Json<Error>>) =
                 self.one("SELECT fence, journal IS NOT NULL, error FROM steps WHERE id = ?", [key])?;
@@ -183,6 +193,7 @@ impl Tx<'_> {
                 attempt,
                 worker,
                 has_journal,
+                committed,
                 previous_error,
             });
         }
@@ -191,15 +202,15 @@ impl Tx<'_> {
     }
 
     fn context(&self, seq: RunSeq, reach: &Reach) -> Result<Arc<RunContext>> {
-        let (id, namespace, plan, careful): (String, _, _, bool) =
-            self.one("SELECT id, namespace, plan, careful FROM runs WHERE seq = ?", [seq])?;
+        let (id, namespace, plan, careful, Json(files)): (String, _, _, bool, _) =
+            self.one("SELECT id, namespace, plan, careful, files FROM runs WHERE seq = ?", [seq])?;
         let plan = self.plan(plan)?;
         let mut pipelined = !careful && !matches!(reach, Reach::Run(own) if own.seq != seq);
         for pin in plan.pins.values() {
             pipelined &= !self.is_revoked(pin.digest)?;
         }
         let inputs = self.inputs(seq, &id)?;
-        Ok(Arc::new(RunContext { run: RunRef { seq, id }, namespace, plan, inputs, pipelined }))
+        Ok(Arc::new(RunContext { run: RunRef { seq, id }, namespace, plan, inputs, files, pipelined }))
     }
 
     /// Refuses a worker that has lost this lease.

@@ -31,6 +31,10 @@ impl Tx<'_> {
         )?;
         let mut with_effects = HashSet::new();
         for (step, _, journal) in &rows {
+            if self.has_committed(*step)? {
+                return Err(wrong_state(run, status, "has files to put in place first; retry it as it is"));
+            }
+            self.release_files(*step)?;
             if self.has_sent(*journal, *step)? {
                 with_effects.insert(step.index());
             }

@@ -132,10 +132,7 @@ impl Tx<'_> {
         let unknown =
             self.unknown(self.journal_of(lease.key())?)?.into_iter().find(|unknown| unknown.id == effect);
         if let Some(unknown) = unknown
-            && !unknown
-                .resendable_age(self.now)
-                .zip(window)
-                .is_some_and(|(age, window)| age < window.millis())
+            && unknown.resendable_age(self.now).zip(window).is_none_or(|(age, window)| age >= window.millis())
         {
             return Err(Error::new(Code::InDoubt, format!("{} may not be sent again", unknown.summary)));
         }

@@ -8,18 +8,21 @@ use uuid::Uuid;
 use super::claims::{Lease, StepKey, lease_lost};
 use super::effects::JournalId;
 use super::events::Notes;
+use super::files::FileReport;
 use super::runs::RunSeq;
 use super::tx::{Json, Tx, row};
 use super::views::{AttemptView, timestamp};
 use crate::error::{Code, Error, Result};
-use crate::model::state::{Failure, Situation, Status, after_failure};
+use crate::model::state::{Failure, Situation, Status, after_failure, is_blameless};
 
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Success {
     /// JSON text.
     pub output: String,
     pub metrics: BTreeMap<String, f64>,
     /// The run that did the work, if the step's key gave the result.
     pub reused_from: Option<RunSeq>,
+    pub files: FileReport,
 }
 
 /// All that an attempt leaves behind.
@@ -72,12 +75,16 @@ impl Tx<'_> {
     }
 
     fn succeed(&self, lease: &Lease, success: &Success, follower: Option<&Lease>) -> Result<bool> {
+        let files = (!success.files.changes.is_empty()).then_some(Json(&success.files));
         let metrics = (!success.metrics.is_empty()).then_some(Json(&success.metrics));
         self.execute(
-            "UPDATE steps SET status = 'succeeded', progress = NULL, error = NULL, reused_from = ?, metrics = ?, output = ?
+            "UPDATE steps SET status = 'succeeded', progress = NULL, error = NULL, reused_from = ?, metrics = ?, files = ?, output = ?
              WHERE id = ?",
-            params![success.reused_from, metrics, success.output, lease.key()],
+            params![success.reused_from, metrics, files, success.output, lease.key()],
         )?;
+        if lease.step().spec.grants.allow_writes() {
+            self.end_publication(lease.key())?;
+        }
         let (run, steps) = (lease.context.run.seq, &lease.context.plan.steps);
         let cancelled = self.run_status(run)? == Status::Cancelled;
         let claimed = match follower {
@@ -137,11 +144,15 @@ impl Tx<'_> {
         let spec = &plan.steps[key.index()].spec;
         let (doubt, unknown) = self.doubt(step.journal, key, &failure.error)?;
         let cancelled = status == Status::Cancelled;
+        let (code, committed) = (failure.error.code, self.has_committed(key)?);
+        let blocked = code == Code::Restart && self.is_blocked_on_files(key)?;
         let situation = Situation {
             retry: spec.retry,
             failures: step.failures,
             doubt,
             cancelled,
+            committed,
+            blocked,
             jitter: rand::random(),
         };
         let next = after_failure(&failure, &situation);
@@ -170,9 +181,26 @@ impl Tx<'_> {
             }
         };
         self.execute(
-            "UPDATE steps SET status = ?, failures = ?, due = ?, queued = ?, progress = NULL, error = ? WHERE id = ?",
-            params![next.status, next.failures, self.now.steady + next.delay_ms, self.now.steady, Json(error), key],
+            "UPDATE steps SET status = ?, failures = ?, attempts = attempts - ?, due = ?, queued = ?, progress = NULL,
+             error = coalesce(?, error) WHERE id = ?",
+            params![
+                next.status,
+                next.failures,
+                code == Code::Restart,
+                self.now.steady + next.delay_ms,
+                self.now.steady,
+                // The next attempt is told of the last failure that was the step's own.
+                (!(is_blameless(code) && next.status.is_active())).then_some(Json(error)),
+                key,
+            ],
         )?;
+        if committed {
+            self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [key.run()])?;
+        }
+        // Through a back-off the step keeps its paths, since its effects may rest on them.
+        if next.status != Status::Pending || (is_blameless(code) && !committed) {
+            self.release_files(key)?;
+        }
         self.news.borrow_mut().queued |= next.status == Status::Pending;
         self.settle(key.run())?;
         step.journal.map_or(Ok(()), |journal| self.wake(journal, Some(key)))
@@ -186,20 +214,26 @@ impl Tx<'_> {
             params![journal, except],
         )?;
         for (step, status) in sleepers {
-            let ready = if self.run_status(step.run())? == Status::Cancelled {
-                Status::Cancelled
-            } else {
-                Status::Pending
-            };
-            self.execute(
-                "UPDATE steps SET status = ?1, due = ?2, queued = ?2, failures = iif(?3, 0, failures), error = iif(?3, NULL, error)
-                 WHERE id = ?4",
-                params![ready, self.now.steady, status == Status::InDoubt, step],
-            )?;
-            self.news.borrow_mut().queued = true;
-            self.settle(step.run())?;
+            if status == Status::InDoubt {
+                self.execute("UPDATE steps SET failures = 0, error = NULL WHERE id = ?", [step])?;
+            }
+            self.requeue(step)?;
         }
         Ok(())
+    }
+
+    pub(super) fn requeue(&self, step: StepKey) -> Result<()> {
+        let ready = if self.run_status(step.run())? == Status::Cancelled {
+            Status::Cancelled
+        } else {
+            Status::Pending
+        };
+        self.execute(
+            "UPDATE steps SET status = ?1, due = ?2, queued = ?2 WHERE id = ?3",
+            params![ready, self.now.steady, step],
+        )?;
+        self.news.borrow_mut().queued = true;
+        self.settle(step.run())
     }
 
     pub(super) fn run_status(&self, run: RunSeq) -> Result<Status> {

@@ -55,8 +55,8 @@ impl Tx<'_> {
                 let output = self.value("SELECT output FROM journals WHERE id = ?", [journal])?;
                 return Ok(Opening::Reuse(Success {
                     output,
-                    metrics: Default::default(),
                     reused_from: performed_by,
+                    ..Success::default()
                 }));
             }
             KeyUse::Conflict => self.refuse_key(lease, journal, &key, state.has_result)?,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::tx::{Json, Tx};
 use super::views::timestamp;
 use crate::error::{Code, Error, Result};
+use crate::model::manifest::Manifest;
 use crate::model::names::{Digest, ModuleRef, Name, Pin, did_you_mean};
 
 /// Which contract a module follows.
@@ -39,26 +40,61 @@ pub struct ModuleInfo {
     pub size: u32,
     pub added_at: Timestamp,
     pub revoked: bool,
+    /// It came inside the binary.
+    pub builtin: bool,
     pub imports: Vec<String>,
+    pub manifest: Option<Manifest>,
+}
+
+pub struct NewModule {
+    pub name: Name,
+    pub digest: Digest,
+    pub kind: ModuleKind,
+    pub size: u32,
+    pub imports: Vec<String>,
+    pub manifest: Option<Manifest>,
 }
 
 impl Tx<'_> {
-    /// Registers a digest if it is new, and points `name` at it.
-    pub fn add_module(
-        &self,
-        name: &Name,
-        digest: Digest,
-        kind: ModuleKind,
-        size: u32,
-        imports: &[String],
-    ) -> Result<ModuleInfo> {
-        self.refuse_revoked(digest)?;
+    /// Registers a digest if it is new, and points the name at it.
+    pub fn add_module(&self, new: &NewModule) -> Result<ModuleInfo> {
+        self.refuse_revoked(new.digest)?;
+        self.insert_module(new, false)?;
         self.execute(
-            "INSERT INTO modules (digest, kind, size, added_at, imports) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            params![digest, kind, size, self.now.wall, Json(imports)],
+            "REPLACE INTO module_names (name, digest) VALUES (?, ?)",
+            params![new.name, new.digest],
         )?;
-        self.execute("REPLACE INTO module_names (name, digest) VALUES (?, ?)", params![name, digest])?;
-        self.module(digest)
+        self.module(new.digest)
+    }
+
+    /// As [`Self::add_module`], once, and without taking the name from a module of the user's.
+    pub fn add_builtin(&self, new: &NewModule) -> Result<()> {
+        let current =
+            self.find_module(&ModuleRef::Name(new.name.clone())).and_then(|digest| self.module(digest));
+        if self.insert_module(new, true)? && current.ok().is_none_or(|current| current.builtin) {
+            self.execute(
+                "INSERT INTO module_names (name, digest) VALUES (?, ?)",
+                params![new.name, new.digest],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn insert_module(&self, new: &NewModule, builtin: bool) -> Result<bool> {
+        let inserted = self.execute(
+            "INSERT INTO modules (digest, kind, size, added_at, builtin, imports, manifest)
+             VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            params![
+                new.digest,
+                new.kind,
+                new.size,
+                self.now.wall,
+                builtin,
+                Json(&new.imports),
+                Json(&new.manifest)
+            ],
+        );
+        inserted.map(|rows| rows == 1)
     }
 
     pub fn set_revoked(&self, reference: &ModuleRef, revoked: bool) -> Result<ModuleInfo> {
@@ -78,8 +114,8 @@ impl Tx<'_> {
     }
 
     pub fn module(&self, digest: Digest) -> Result<ModuleInfo> {
-        let (kind, size, added_at, revoked, Json(imports)) = self.one(
-            "SELECT kind, size, added_at, revoked_at IS NOT NULL, imports FROM modules WHERE digest = ?",
+        let (kind, size, added_at, revoked, builtin, Json(imports), Json(manifest)) = self.one(
+            "SELECT kind, size, added_at, revoked_at IS NOT NULL, builtin, imports, manifest FROM modules WHERE digest = ?",
             [digest],
         )?;
         let names = self.column(
@@ -87,7 +123,17 @@ impl Tx<'_> {
              WHERE digest = ? AND id = (SELECT max(id) FROM module_names WHERE name = this.name) ORDER BY name",
             [digest],
         )?;
-        Ok(ModuleInfo { digest, names, kind, size, added_at: timestamp(added_at), revoked, imports })
+        Ok(ModuleInfo {
+            digest,
+            names,
+            kind,
+            size,
+            added_at: timestamp(added_at),
+            revoked,
+            builtin,
+            imports,
+            manifest,
+        })
     }
 
     pub fn find_module(&self, reference: &ModuleRef) -> Result<Digest> {
@@ -107,7 +153,12 @@ impl Tx<'_> {
             return Ok(digest);
         }
         let names: Vec<String> = self.column("SELECT DISTINCT name FROM module_names", [])?;
-        let hint = did_you_mean(&reference.to_string(), names.iter().map(String::as_str));
+        let hint = match &*reference.to_string() {
+            language @ ("python" | "javascript") => {
+                Some(format!("`stepwell runtime add {language}` builds and registers it"))
+            }
+            typed => did_you_mean(typed, names.iter().map(String::as_str)),
+        };
         Err(Error::new(Code::ModuleUnknown, format!("no module `{reference}` is registered"))
             .hint(hint.unwrap_or_else(|| "register it with `stepwell module add FILE --name NAME`".into())))
     }

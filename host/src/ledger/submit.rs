@@ -1,5 +1,6 @@
 //! Starting a run, or finding the one that the caller means.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rusqlite::params;
@@ -40,9 +41,12 @@ impl StoredPlan {
 }
 
 pub struct NewRun {
+    pub id: String,
     pub namespace: Name,
     pub plan: StoredPlan,
     pub inputs: Map<String, Value>,
+    /// The digests of its input files, which are part of what makes two calls the same.
+    pub files: BTreeMap<String, Digest>,
     pub asks: Vec<Ask>,
     pub key: Option<String>,
     /// The worker that will report the result. Without one, an earlier run is found only by its key.
@@ -75,7 +79,7 @@ row! {
 impl Tx<'_> {
     pub fn submit(&self, new: &NewRun) -> Result<(RunRef, Submitted)> {
         let chosen = inputs::identity(&new.plan.plan.inputs, &new.inputs);
-        let identity = Digest::of(json!([new.namespace, new.plan.plan.name, chosen]).to_string());
+        let identity = Digest::of(json!([new.namespace, new.plan.plan.name, chosen, new.files]).to_string());
         let binding = Digest::of([identity.0, new.plan.text_digest.0].concat());
         let earlier = match &new.key {
             Some(key) => self.by_key(&new.namespace, key, binding)?,
@@ -144,13 +148,13 @@ impl Tx<'_> {
 
     fn start(&self, new: &NewRun, identity: Digest, binding: Digest) -> Result<RunRef> {
         self.store_plan(&new.plan)?;
-        let id = hex::encode(rand::random::<[u8; 8]>());
+        let id = new.id.clone();
         let asks = (!new.asks.is_empty()).then_some(Json(&new.asks));
         let status = if asks.is_some() { Status::AwaitingApproval } else { Status::Pending };
         let plan = &new.plan.plan;
         let seq = self.insert(
-            "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, inputs)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12)",
+            "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, files, inputs)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12, ?13)",
             params![
                 id,
                 new.namespace,
@@ -163,7 +167,8 @@ impl Tx<'_> {
                 new.caller,
                 self.now.wall,
                 asks,
-                Json(&new.inputs),
+                Json(&new.files),
+Json(&new.inputs),
             ],
         )?;
         for (index, _) in plan.steps.iter().enumerate().filter(|(_, step)| step.needs.is_empty()) {

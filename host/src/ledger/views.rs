@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::claims::StepKey;
 use super::effects::{JournalId, public_id};
 use super::events::{Denial, EventKind, Progress};
+use super::files::FileReport;
 use super::runs::APPROVAL_ID;
 use super::tx::{Json, Tx, row};
 use super::{RunRef, WorkerId};
@@ -49,6 +50,7 @@ pub enum WaitKind {
     Effect,
     Divergence,
     Key,
+    File,
 }
 
 /// One thing that a run waits for.
@@ -85,7 +87,11 @@ pub struct StepView {
     pub effects: Vec<EffectView>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
+    #[serde(flatten)]
+    pub files: FileReport,
     pub history: Vec<AttemptView>,
+    #[serde(skip)]
+    waits_for_file: bool,
 }
 
 /// An attempt that has ended. The ledger stores this as it is.
@@ -130,6 +136,8 @@ row! {
         progress: Option<Json<Progress>>,
         error: Option<Json<Error>>,
         metrics: Option<Json<BTreeMap<String, f64>>>,
+        waits_for_file: bool,
+        files: Option<Json<FileReport>>,
         output: Option<Json<Value>>,
     }
 }
@@ -213,7 +221,7 @@ impl Tx<'_> {
             plan.steps.iter().map(|step| StepView::unreached(step, unreached)).collect();
         let rows: Vec<StepRow> = self.all(
             "SELECT id, nullif(status, 'blocked'), attempts, owner, journal, (SELECT id FROM runs WHERE seq = reused_from),
-                    progress, error, metrics, output FROM steps WHERE id BETWEEN ? AND ?",
+                    progress, error, metrics, waits_for IS NOT NULL, files, output FROM steps WHERE id BETWEEN ? AND ?",
             StepKey::range(run.seq),
         )?;
         for row in rows {
@@ -226,6 +234,8 @@ impl Tx<'_> {
             view.progress = row.progress.map(|Json(progress)| progress);
             view.error = row.error.map(|Json(error)| error);
             view.metrics = row.metrics.map(|Json(metrics)| metrics).unwrap_or_default();
+            view.files = row.files.map(|Json(files)| files).unwrap_or_default();
+            view.waits_for_file = row.waits_for_file;
             view.output = row.output.map(|Json(output)| output).unwrap_or_default();
             view.effects = row.journal.map(|journal| self.effects(journal)).transpose()?.unwrap_or_default();
         }
@@ -278,7 +288,9 @@ impl StepView {
             metrics: BTreeMap::new(),
             effects: Vec::new(),
             denials: Vec::new(),
+            files: FileReport::default(),
             history: Vec::new(),
+            waits_for_file: false,
         }
     }
 }
@@ -298,8 +310,11 @@ fn waits(step: &StepView) -> Vec<Wait> {
         Status::Diverged => vec![wait(
             format!("divergence-{}", step.id),
             WaitKind::Divergence,
-            "the step did not repeat its journal",
+            step.error.as_ref().and_then(|error| error.message.lines().next()).unwrap_or_default(),
         )],
+        Status::Waiting if step.waits_for_file => {
+            vec![wait(format!("file-{}", step.id), WaitKind::File, "another step is changing the same file")]
+        }
         Status::Waiting => vec![wait(
             format!("key-{}", step.id),
             WaitKind::Key,

@@ -58,7 +58,8 @@ impl Tx<'_> {
     pub fn has_orphans(&self, asker: WorkerId) -> Result<bool> {
         let owners: Vec<(WorkerId, bool)> = self.all(
             "SELECT id, expires < ? FROM workers
-             WHERE id <> ? AND id IN (SELECT owner FROM steps WHERE status = 'running' AND status <> 'succeeded')",
+             WHERE id <> ? AND id IN (SELECT owner FROM steps WHERE status = 'running' AND status <> 'succeeded'
+                                      UNION SELECT owner FROM reservations)",
             [self.now.steady, asker],
         )?;
         Ok(owners.into_iter().any(|(worker, expired)| expired || !self.is_alive(worker)))
@@ -91,7 +92,18 @@ impl Tx<'_> {
             self.execute("UPDATE runs SET careful = 1 WHERE seq = ? AND NOT careful", [step.run()])?;
             self.end_without_success(step, Error::new(Code::WorkerLost, why.clone()).into())?;
         }
+        for step in self.column("SELECT DISTINCT step FROM reservations WHERE owner = ?", [worker])? {
+            match self.has_committed(step)? {
+                true => self.execute("UPDATE reservations SET owner = 0 WHERE step = ?", [step]).map(drop)?,
+                false => self.release_files(step)?,
+            }
+        }
         Ok(())
+    }
+
+    pub fn dead_among(&self, mut workers: Vec<WorkerId>) -> Vec<WorkerId> {
+        workers.retain(|worker| !self.is_alive(*worker));
+        workers
     }
 
     /// When in doubt it says yes: the lease still expires.

@@ -9,21 +9,32 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::expr::{Expression, Read};
-use super::grants::Resend;
-use super::graph;
-use super::inputs::InputSpec;
+
+use super::inputs::{InputSpec, InputType};
 use super::limits::LimitsSpec;
-use super::names::{ModuleRef, Name, Pin, did_you_mean};
+use super::manifest::Schema;
+use super::names::{Digest, ModuleRef, Name, Pin, did_you_mean};
 use super::plan::{MAX_STEPS, Plan, PlanSpec, Step, StepSpec, Templates};
 use super::problem::{Place, Problem, Problems};
 use super::template::Template;
+use super::{check_grants, graph};
 use crate::error::{Error, Result};
+
+/// What a module expects of the steps that use it.
+pub struct Contract {
+    pub input: Option<Schema>,
+    pub needs_script: bool,
+}
 
 /// What a plan refers to outside itself.
 pub trait World {
     fn module(&mut self, reference: &ModuleRef) -> Result<Pin>;
+    /// What a module says of itself. Only a plan that is being submitted is held to that.
+    fn contract(&mut self, module: &Pin) -> Option<&Contract>;
     /// The absolute, symlink-free form of a granted directory.
     fn directory(&mut self, path: &Path) -> Result<PathBuf>;
+    fn secret(&mut self, name: &Name) -> Result<()>;
+    fn tool(&mut self, name: &Name) -> Result<()>;
 }
 
 pub fn check(
@@ -65,6 +76,13 @@ pub fn check(
 
 fn check_defaults(inputs: &mut IndexMap<Name, InputSpec>, problems: &mut Problems) {
     for (name, input) in inputs {
+        if input.kind == InputType::File && input.default.is_some() {
+            let place = Place::default().field("inputs").field(name).field("default");
+            problems.push(Problem::new(
+                place,
+                "a file input has no default: only the caller may choose a file of the machine",
+            ));
+        }
         match input.default.take().map(|default| input.kind.accept(default)).transpose() {
             Ok(default) => input.default = default,
             Err(cause) => problems
@@ -120,12 +138,22 @@ impl Checker<'_> {
         let module = self.module(&spec.module, &mut found);
         let needs = self.needs(index, &spec, &mut found);
         let templates = self.templates(&spec, &mut reads, &mut found);
-        self.grants(&mut spec, &mut found);
+        check_grants::check(&mut spec, self.world, &mut found);
         check_settings(&spec, &mut found);
+        check_contract(&spec, &module, self.world.contract(&module), &mut found);
         found.into_iter().for_each(|problem| self.problems.push(problem.within(Place::step(index))));
         reads.sort_unstable();
         reads.dedup();
-        Some(Step { spec, module, needs, dependents: Vec::new(), reads, is_read: false, templates })
+        Some(Step {
+            script: spec.script.as_ref().map(Digest::of),
+            spec,
+            module,
+            needs,
+            dependents: Vec::new(),
+            reads,
+            is_read: false,
+            templates,
+        })
     }
 
     fn module(&mut self, reference: &ModuleRef, found: &mut Vec<Problem>) -> Arc<Pin> {
@@ -135,7 +163,7 @@ impl Checker<'_> {
         // A stand-in lets the checks go on; the problem keeps it from ever running.
         let pin = self.world.module(reference).unwrap_or_else(|error| {
             found.push(refusal(field("module"), error));
-            Pin { digest: super::names::Digest([0; 32]), names: Vec::new() }
+            Pin { digest: Digest([0; 32]), names: Vec::new() }
         });
         self.pins.entry(reference.clone()).or_insert(Arc::new(pin)).clone()
     }
@@ -199,51 +227,35 @@ impl Checker<'_> {
         }
         Ok(())
     }
-
-    fn grants(&mut self, spec: &mut StepSpec, found: &mut Vec<Problem>) {
-        for (at, grant) in spec.grants.http.iter().enumerate() {
-            let place = || field("grants").field("http").index(at);
-            if grant.methods.is_empty() {
-                found
-                    .push(Problem::new(place().field("methods"), "the list is empty, so nothing is granted"));
-            }
-            if grant.effect && grant.resend == Resend::Always {
-                found.push(Problem::new(
-                    place(),
-                    "`resend = \"always\"` says that these calls are not effects, and `effect` that they are",
-                ));
-            }
-        }
-        let mut mounted = Vec::new();
-        for (at, grant) in spec.grants.dirs.iter_mut().enumerate() {
-            let place = || field("grants").field("dirs").index(at);
-            if grant.at.contains("${{") || grant.path.to_string_lossy().contains("${{") {
-                found.push(Problem::new(place(), "expressions work in data, never in `grants`"));
-                continue;
-            }
-            match self.world.directory(&grant.path) {
-                Ok(path) => grant.path = path,
-                Err(error) => found.push(refusal(place().field("path"), error)),
-            }
-            let inside = PathBuf::from(&grant.at);
-            if !inside.is_absolute() || inside.iter().any(|part| part == "..") || mounted.contains(&inside) {
-                let cause =
-                    "this must be an absolute path without `..`, and differ from the step's other ones";
-                found.push(
-                    Problem::new(place().field("at"), cause).hint("for example, `at = \"/data\"`".to_owned()),
-                );
-            }
-            mounted.push(inside);
-        }
-    }
 }
 
-fn field(name: &str) -> Place {
+pub(super) fn field(name: &str) -> Place {
     Place::default().field(name)
 }
 
-fn refusal(place: Place, error: Error) -> Problem {
+pub(super) fn refusal(place: Place, error: Error) -> Problem {
     Problem::new(place, error.message).hint(error.hint)
+}
+
+fn check_contract(spec: &StepSpec, module: &Pin, contract: Option<&Contract>, found: &mut Vec<Problem>) {
+    let Some(contract) = contract else { return };
+    // A policy can trust a script's hash only because the operator chose what runs it.
+    let is_runtime = module.names.iter().any(|name| matches!(&**name, "python" | "javascript"));
+    match &spec.script {
+        Some(_) if !(is_runtime && contract.needs_script) => {
+            found.push(Problem::new(
+                field("script"),
+                "only the modules `python` and `javascript` run a script",
+            ));
+        }
+        None if contract.needs_script => found
+            .push(Problem::new(field("module"), "this module needs a `script` that defines `main(input)`")),
+        _ => {}
+    }
+    if let Some(schema) = &contract.input {
+        let problems = schema.check(spec.input.as_ref().unwrap_or(&Value::Null));
+        found.extend(problems.into_iter().take(Problems::MAX).map(|problem| problem.within(field("input"))));
+    }
 }
 
 fn check_settings(spec: &StepSpec, found: &mut Vec<Problem>) {

@@ -13,6 +13,24 @@ pub type Headers = Vec<(String, ByteBuf)>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Call {
     Http(Request),
+    Tool(ToolCall),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    pub argument: Option<String>,
+    #[serde(with = "serde_bytes")]
+    pub stdin: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolReply {
+    pub exit_code: i32,
+    #[serde(with = "serde_bytes")]
+    pub stdout: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub stderr: Vec<u8>,
 }
 
 /// A request as the guest made it. Header names are in lower case.
@@ -31,6 +49,13 @@ pub enum Answer {
     Failed(NetError),
     /// The body was past the step's limit, and was not kept.
     TooLarge,
+    /// A response that was not kept, because it could not be searched for secrets; and why.
+    Withheld(String),
+    Denied(String),
+    Tool(ToolReply),
+    NotStarted(String),
+    /// It began, and did not end by itself.
+    Lost(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +69,6 @@ pub struct Response {
 /// Why a guest got no response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum NetError {
-    Denied,
     PrivateAddress,
     Dns,
     Connect,
@@ -89,24 +113,45 @@ impl Call {
         let mut add = |part: &[u8]| {
             hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
         };
-        let Self::Http(request) = self;
-        [request.method.as_bytes(), request.url.as_bytes(), &request.body].into_iter().for_each(&mut add);
-        for (name, value) in request.sorted_headers() {
-            add(name.as_bytes());
-            add(value);
+        match self {
+            Self::Http(request) => {
+                [b"http", request.method.as_bytes(), request.url.as_bytes(), &request.body]
+                    .into_iter()
+                    .for_each(&mut add);
+                request
+                    .sorted_headers()
+                    .into_iter()
+                    .flat_map(|(name, value)| [name.as_bytes(), value])
+                    .for_each(add);
+            }
+            Self::Tool(call) => {
+                [b"tool", call.name.as_bytes(), &call.stdin]
+                    .into_iter()
+                    .chain(call.argument.as_deref().map(str::as_bytes))
+                    .for_each(add);
+            }
         }
         Fingerprint(hasher.finalize().into())
     }
 
     /// One line for a person.
     pub fn summary(&self) -> String {
-        let Self::Http(request) = self;
-        format!("{} {:.300}", request.method, request.url)
+        match self {
+            Self::Http(request) => format!("{:.20} {:.300}", request.method, request.url),
+            Self::Tool(ToolCall { name, argument: Some(argument), .. }) => {
+                format!("tool {name:.128} {:?}", format!("{argument:.120}"))
+            }
+            Self::Tool(call) => format!("tool {:.128}", call.name),
+        }
     }
 
     pub fn size(&self) -> usize {
-        let Self::Http(request) = self;
-        request.url.len() + size_of_headers(&request.headers) + request.body.len()
+        match self {
+            Self::Http(request) => request.url.len() + size_of_headers(&request.headers) + request.body.len(),
+            Self::Tool(call) => {
+                call.name.len() + call.argument.as_ref().map_or(0, String::len) + call.stdin.len()
+            }
+        }
     }
 
     /// The lines in which `other` differs, cut to what a person can read.
@@ -127,13 +172,27 @@ impl Call {
     }
 
     fn lines(&self) -> Vec<String> {
-        let Self::Http(request) = self;
-        let headers = request
-            .sorted_headers()
-            .into_iter()
-            .map(|(name, value)| format!("{name}: {}", value.escape_ascii()));
-        let body = format!("body: {}", String::from_utf8_lossy(&request.body).replace('\n', "\\n"));
-        [format!("{} {}", request.method, request.url)].into_iter().chain(headers).chain([body]).collect()
+        let line = |label: &str, text: &[u8]| {
+            format!("{label}: {}", String::from_utf8_lossy(text).replace('\n', "\\n"))
+        };
+        match self {
+            Self::Http(request) => {
+                let headers = request.sorted_headers().into_iter().map(|(name, value)| line(name, value));
+                [format!("{} {}", request.method, request.url)]
+                    .into_iter()
+                    .chain(headers)
+                    .chain([line("body", &request.body)])
+                    .collect()
+            }
+            Self::Tool(call) => {
+                let argument = call.argument.as_ref().map(|argument| line("argument", argument.as_bytes()));
+                [format!("tool {}", call.name)]
+                    .into_iter()
+                    .chain(argument)
+                    .chain([line("stdin", &call.stdin)])
+                    .collect()
+            }
+        }
     }
 }
 
@@ -149,7 +208,20 @@ impl Answer {
     pub fn size(&self) -> usize {
         match self {
             Self::Response(response) => size_of_headers(&response.headers) + response.body.len(),
+            Self::Tool(reply) => reply.stdout.len() + reply.stderr.len(),
+            Self::Withheld(why) | Self::Denied(why) | Self::NotStarted(why) | Self::Lost(why) => why.len(),
             Self::Failed(_) | Self::TooLarge => 0,
+        }
+    }
+
+    /// What an effect that got this answer is, as far as the answer alone tells.
+    pub(crate) fn status(&self) -> EffectStatus {
+        match self {
+            Self::Response(response) => EffectStatus::of_response(response.status),
+            Self::Tool(_) | Self::TooLarge | Self::Withheld(_) => EffectStatus::Applied,
+            Self::Failed(NetError::Terminated | NetError::ResponseTimeout | NetError::Protocol)
+            | Self::Lost(_) => EffectStatus::Unknown,
+            Self::Failed(_) | Self::Denied(_) | Self::NotStarted(_) => EffectStatus::Refused,
         }
     }
 }

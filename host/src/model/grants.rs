@@ -7,9 +7,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use super::names::did_you_mean;
+use super::names::{Name, did_you_mean};
 use super::scope::{Target, UrlScope};
+use super::secrets::SecretGrant;
 use super::units::Span;
+
+/// Where a step finds its run's own folder.
+pub const WORKSPACE: &str = "/work";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table of grants")]
@@ -18,6 +22,10 @@ pub struct Grants {
     pub http: Vec<HttpGrant>,
     #[serde(skip_serializing_if = "is_default")]
     pub dirs: Vec<DirGrant>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Vec<ToolGrant>,
 }
 
 impl Grants {
@@ -32,6 +40,24 @@ impl Grants {
     /// A step that can make no effect needs no journal.
     pub fn allow_effects(&self) -> bool {
         self.http.iter().any(|grant| grant.methods.iter().any(|method| grant.is_effect(&method.0)))
+            || self.tools.iter().any(|grant| grant.resend != Resend::Always)
+    }
+
+    pub fn allow_writes(&self) -> bool {
+        self.workspace || self.dirs.iter().any(|grant| grant.write)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+        self.http.iter().flat_map(|grant| &grant.secrets)
+    }
+
+    pub fn secret_names(&self) -> std::collections::BTreeSet<&Name> {
+        self.secrets().map(|secret| &secret.name).collect()
+    }
+
+    /// Whether a request goes to an origin that may have been given a secret.
+    pub fn sends_secrets_to(&self, target: &Target) -> bool {
+        self.http.iter().any(|grant| !grant.secrets.is_empty() && grant.url.covers_host(target))
     }
 
     /// Where effects can go. A step's key is bound to this.
@@ -41,6 +67,12 @@ impl Grants {
                 let effects = grant.methods.iter().filter(|method| grant.is_effect(&method.0));
                 effects.map(|method| format!("{method} {}", grant.url.to_string().trim_end_matches('/')))
             })
+            .chain(
+                self.tools
+                    .iter()
+                    .filter(|grant| grant.resend != Resend::Always)
+                    .map(|grant| format!("tool {}", grant.name)),
+            )
             .collect();
         all.sort();
         all.dedup();
@@ -64,9 +96,27 @@ pub struct HttpGrant {
     pub private: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub idempotency: Idempotency,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Vec<SecretGrant>,
+    /// The effects that one step may make under this grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max: Option<u32>,
 }
 
 impl HttpGrant {
+    /// Whether this reaches all that `other` does, with the same secrets.
+    pub fn covers(&self, other: &Self) -> bool {
+        let has = |wanted: &SecretGrant| {
+            self.secrets.iter().any(|secret| {
+                secret.variable() == wanted.variable()
+                    && wanted.spots().iter().all(|spot| secret.spots().contains(spot))
+            })
+        };
+        self.url.covers(other.url.root())
+            && other.methods.iter().all(|method| self.methods.contains(method))
+            && other.secrets.iter().all(has)
+    }
+
     pub fn is_effect(&self, method: &str) -> bool {
         self.resend != Resend::Always && (self.effect || !matches!(method, "GET" | "HEAD" | "OPTIONS"))
     }
@@ -81,17 +131,11 @@ impl fmt::Display for HttpGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let methods: Vec<&str> = self.methods.iter().map(|method| &*method.0).collect();
         write!(f, "{} {}", methods.join(", "), self.url)?;
-        match self.resend {
-            Resend::Never => {}
-            Resend::Keyed => {
-                write!(f, ", resent under the same key for up to {}", self.idempotency.retention)?
-            }
-            Resend::Always => f.write_str(", repeated freely")?,
-        }
+        self.secrets.iter().try_for_each(|secret| write!(f, ", with {secret}"))?;
         if self.private {
             f.write_str(", also at private addresses")?;
         }
-        Ok(())
+        write_terms(f, self.resend, self.idempotency.retention, self.max)
     }
 }
 
@@ -205,10 +249,56 @@ pub struct DirGrant {
     pub path: PathBuf,
     /// Where the guest finds it.
     pub at: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write: bool,
 }
 
 impl fmt::Display for DirGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "read {}", self.path.display())
+        write!(f, "read {}{}", if self.write { "and write " } else { "" }, self.path.display())
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(
+    remote = "Self",
+    deny_unknown_fields,
+    expecting = "a tool's name, or a table with `name`, `resend` and `max`"
+)]
+pub struct ToolGrant {
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resend: Resend,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max: Option<u32>,
+}
+
+super::name_or_table!(ToolGrant);
+
+impl Serialize for ToolGrant {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl ToolGrant {
+    pub fn resend_window(&self) -> Option<Span> {
+        (self.resend == Resend::Keyed).then(|| Idempotency::default().retention)
+    }
+}
+
+impl fmt::Display for ToolGrant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "call the tool {}", self.name)?;
+        write_terms(f, self.resend, Idempotency::default().retention, self.max)
+    }
+}
+
+fn write_terms(f: &mut fmt::Formatter<'_>, resend: Resend, retention: Span, max: Option<u32>) -> fmt::Result {
+    match resend {
+        Resend::Never => {}
+        Resend::Keyed => write!(f, ", resent under the same key for up to {retention}")?,
+        Resend::Always => f.write_str(", repeated freely")?,
+    }
+    max.map_or(Ok(()), |max| write!(f, ", at most {max} time{}", if max == 1 { "" } else { "s" }))
 }

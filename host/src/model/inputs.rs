@@ -21,12 +21,14 @@ pub enum InputType {
     #[serde(alias = "array")]
     List,
     Object,
+    /// A path on the caller's machine. The file goes into the run's workspace.
+    File,
 }
 
 impl InputType {
     pub fn accept(self, value: Value) -> Result<Value, String> {
         let (fits, wanted) = match self {
-            Self::String => (value.is_string(), "a string"),
+            Self::String | Self::File => (value.is_string(), "a string"),
             Self::Integer => (value.is_i64(), "a whole number, such as 1200"),
             // Always a double, so that an expression which works for 2.5 also works for 2.
             Self::Number if value.is_number() => return Ok(value.as_f64().into()),
@@ -40,7 +42,7 @@ impl InputType {
 
     fn read(self, text: &str) -> Result<Value, String> {
         match self {
-            Self::String => Ok(text.into()),
+            Self::String | Self::File => Ok(text.into()),
             Self::List | Self::Object => {
                 self.accept(parse_json(text).map_err(|cause| format!("not JSON: {cause}"))?)
             }

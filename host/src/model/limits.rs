@@ -61,6 +61,8 @@ limits! {
     request: Size = Size::mib(16), at most Size::mib(256), RequestLimit "a request's body";
     response: Size = Size::mib(16), at most Size::mib(256), ResponseLimit "a response's body";
     handles: u32 = 1024, at most 65_536, HandleLimit "the number of open handles";
+    disk: Size = Size::mib(1024), at most Size::mib(1 << 20), DiskLimit "the size of the step's files";
+    files: u32 = 100_000, at most 1_000_000, FileLimit "the number of the step's files";
     effects: u32 = 1000, at most 1_000_000, EffectLimit "the number of effects";
     journal: Size = Size::mib(256), at most Size::mib(896), JournalLimit "what is held of requests and responses";
 }

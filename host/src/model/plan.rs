@@ -13,6 +13,7 @@ use super::inputs::InputSpec;
 use super::is_default;
 use super::limits::LimitsSpec;
 use super::names::{Digest, ModuleRef, Name, Pin};
+use super::secrets::placeholder;
 use super::template::{Template, as_text};
 use super::units::Span;
 use crate::error::{Code, Error, Result};
@@ -38,6 +39,9 @@ pub struct StepSpec {
     pub module: ModuleRef,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
+    /// Source for the `python` or `javascript` module to run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script: Option<String>,
     /// Left out, the step follows the one above.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs: Option<Vec<Name>>,
@@ -59,6 +63,9 @@ pub struct StepSpec {
     pub limits: LimitsSpec,
     #[serde(default, skip_serializing_if = "is_default")]
     pub grants: Grants,
+    /// Paths, as the step names them, that must exist when it ends.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outputs: Vec<String>,
 }
 
 /// How a plain command's output is read.
@@ -118,6 +125,8 @@ pub struct Plan {
 pub struct Step {
     pub spec: StepSpec,
     pub module: Arc<Pin>,
+    /// Of its script.
+    pub script: Option<Digest>,
     pub needs: Vec<usize>,
     pub dependents: Vec<usize>,
     /// The steps whose outputs its expressions read.
@@ -141,7 +150,7 @@ pub struct StepData {
     pub input: Option<Value>,
     pub key: Option<String>,
     pub args: Vec<String>,
-    pub env: Vec<(String, String)>,
+    pub env: BTreeMap<String, String>,
 }
 
 impl Plan {
@@ -188,14 +197,22 @@ impl Step {
             args: args.iter().map(|arg| text("args", arg)).collect::<Result<_>>()?,
             env: (self.spec.env.keys().zip(env))
                 .map(|(name, template)| Ok((name.clone(), text("env", template)?)))
+                .chain(
+                    self.spec
+                        .grants
+                        .secrets()
+                        .map(|secret| Ok((secret.variable().to_string(), placeholder(&secret.name)))),
+                )
                 .collect::<Result<_>>()?,
         })
     }
 
-    /// What the step's key is bound to: its input and its destinations.
-    pub fn binding(&self, data: &StepData) -> Digest {
+    /// What the step's key is bound to: its input, the input files that this names, and its destinations.
+    pub fn binding(&self, data: &StepData, files: &BTreeMap<String, Digest>) -> Digest {
         let mut bound = serde_json::json!([data.input, data.args, data.env, self.spec.grants.destinations()]);
         bound.sort_all_objects();
-        Digest::of(bound.to_string())
+        let bound = bound.to_string();
+        let contents = files.iter().filter(|(path, _)| bound.contains(*path)).map(|(_, digest)| digest.hex());
+        Digest::of([bound.clone()].into_iter().chain(contents).collect::<String>())
     }
 }

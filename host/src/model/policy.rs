@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::grants::{DirGrant, HttpGrant, Idempotency, Method, Resend};
+use super::grants::{DirGrant, HttpGrant, Idempotency, Method, Resend, ToolGrant};
 use super::limits::LimitsSpec;
-use super::names::{Digest, ModuleRef, Name, Pin};
+use super::names::{Digest, ModuleRef, Name};
 use super::plan::{Plan, Step};
 use super::scope::UrlScope;
+use super::secrets::SecretGrant;
 use super::units::Span;
 use crate::error::{Code, Error, Result};
 
@@ -27,6 +28,7 @@ struct Rules {
     modules: Modules,
     http: Vec<HttpRule>,
     dirs: Vec<DirRule>,
+    tools: Vec<ToolRule>,
 }
 
 /// The code that a rule is about. Without a list, it is about all code.
@@ -34,8 +36,11 @@ struct Rules {
 struct Modules(Option<Vec<ModuleRef>>);
 
 impl Modules {
-    fn include(&self, module: &Pin) -> bool {
-        self.0.as_ref().is_none_or(|listed| listed.iter().any(|reference| module.is(reference)))
+    fn include(&self, step: &Step) -> bool {
+        let is_meant = |reference: &ModuleRef| {
+            step.module.is(reference) || step.script.is_some_and(|hash| *reference == ModuleRef::Digest(hash))
+        };
+        self.0.as_ref().is_none_or(|listed| listed.iter().any(is_meant))
     }
 }
 
@@ -48,6 +53,9 @@ struct HttpRule {
     #[serde(default)]
     resend: Resend,
     retention: Option<Span>,
+    max: Option<u32>,
+    #[serde(default)]
+    secrets: Vec<SecretGrant>,
     #[serde(default)]
     private: bool,
     #[serde(default)]
@@ -63,6 +71,8 @@ impl HttpRule {
             && [Resend::Never, self.resend].contains(&grant.resend)
             && grant.resend_window().is_none_or(|window| window <= retention)
             && (self.private || !grant.private)
+            && within(grant.max, self.max)
+            && grant.secrets.iter().all(|secret| self.secrets.iter().any(|allowed| allowed.contains(secret)))
     }
 
     fn touches(&self, grant: &HttpGrant) -> bool {
@@ -79,17 +89,44 @@ impl HttpRule {
 struct DirRule {
     path: PathBuf,
     #[serde(default)]
+    write: bool,
+    #[serde(default)]
     modules: Modules,
 }
 
 impl DirRule {
     fn contains(&self, grant: &DirGrant) -> bool {
-        grant.path.starts_with(&self.path)
+        grant.path.starts_with(&self.path) && (self.write || !grant.write)
     }
 
     fn touches(&self, grant: &DirGrant) -> bool {
         grant.path.starts_with(&self.path) || self.path.starts_with(&grant.path)
     }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields, expecting = "a tool's name, or a table with `name`")]
+struct ToolRule {
+    name: Name,
+    #[serde(default)]
+    resend: Resend,
+    max: Option<u32>,
+    #[serde(default)]
+    modules: Modules,
+}
+
+super::name_or_table!(ToolRule);
+
+impl ToolRule {
+    fn contains(&self, grant: &ToolGrant) -> bool {
+        self.name == grant.name
+            && [Resend::Never, self.resend].contains(&grant.resend)
+            && within(grant.max, self.max)
+    }
+}
+
+fn within(budget: Option<u32>, ceiling: Option<u32>) -> bool {
+    ceiling.is_none_or(|ceiling| budget.is_some_and(|budget| budget <= ceiling))
 }
 
 /// A grant that the policy leaves to a person.
@@ -98,6 +135,8 @@ pub struct Ask {
     pub step: Name,
     pub module: ModuleRef,
     pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<Digest>,
     pub grant: String,
 }
 
@@ -117,6 +156,7 @@ impl Policy {
                 step: step.spec.id.clone(),
                 module: step.spec.module.clone(),
                 digest: step.module.digest,
+                script: step.script,
                 grant,
             })
         });
@@ -131,11 +171,11 @@ impl Policy {
     }
 
     fn objection(&self, step: &Step) -> Option<String> {
-        let (module, grants, deny) = (&*step.module, &step.spec.grants, &self.deny);
-        if deny.modules.0.is_some() && deny.modules.include(module) {
+        let (grants, deny) = (&step.spec.grants, &self.deny);
+        if deny.modules.0.is_some() && deny.modules.include(step) {
             return Some(format!("the policy denies the module `{}`", step.spec.module));
         }
-        if !self.allow.modules.include(module) {
+        if !self.allow.modules.include(step) {
             return Some(format!(
                 "the module `{}` is not among those that the policy allows",
                 step.spec.module
@@ -145,25 +185,37 @@ impl Policy {
             return Some(format!("`limits.{limit}` is above the policy's ceiling of {ceiling}"));
         }
         let http = grants.http.iter().find_map(|grant| {
-            let rule = deny.http.iter().find(|rule| rule.modules.include(module) && rule.touches(grant))?;
+            let rule = deny.http.iter().find(|rule| rule.modules.include(step) && rule.touches(grant))?;
             Some((grant.to_string(), rule.url.to_string()))
         });
         let dir = grants.dirs.iter().find_map(|grant| {
-            let rule = deny.dirs.iter().find(|rule| rule.modules.include(module) && rule.touches(grant))?;
+            let rule = deny.dirs.iter().find(|rule| rule.modules.include(step) && rule.touches(grant))?;
             Some((grant.to_string(), rule.path.display().to_string()))
         });
+        let tool = grants.tools.iter().find_map(|grant| {
+            let rule =
+                deny.tools.iter().find(|rule| rule.modules.include(step) && rule.name == grant.name)?;
+            Some((grant.to_string(), rule.name.to_string()))
+        });
         http.or(dir)
+            .or(tool)
             .map(|(grant, rule)| format!("the grant `{grant}` touches {rule}, which the policy denies"))
     }
 
     fn not_allowed(&self, step: &Step) -> Vec<String> {
-        let (module, grants, allow) = (&*step.module, &step.spec.grants, &self.allow);
+        let (grants, allow) = (&step.spec.grants, &self.allow);
         let http = (grants.http.iter()).filter(|grant| {
-            !allow.http.iter().any(|rule| rule.modules.include(module) && rule.contains(grant))
+            !allow.http.iter().any(|rule| rule.modules.include(step) && rule.contains(grant))
         });
         let dirs = (grants.dirs.iter()).filter(|grant| {
-            !allow.dirs.iter().any(|rule| rule.modules.include(module) && rule.contains(grant))
+            !allow.dirs.iter().any(|rule| rule.modules.include(step) && rule.contains(grant))
         });
-        http.map(ToString::to_string).chain(dirs.map(ToString::to_string)).collect()
+        let tools = (grants.tools.iter()).filter(|grant| {
+            !allow.tools.iter().any(|rule| rule.modules.include(step) && rule.contains(grant))
+        });
+        http.map(ToString::to_string)
+            .chain(dirs.map(ToString::to_string))
+            .chain(tools.map(ToString::to_string))
+            .collect()
     }
 }

@@ -112,7 +112,7 @@ impl UrlScope {
         same_port && same_host && (our_path.starts_with(&their_path) || their_path.starts_with(&our_path))
     }
 
-    fn covers_host(&self, inner: &Target) -> bool {
+    pub fn covers_host(&self, inner: &Target) -> bool {
         match (self.0.host().strip_prefix('*'), self.0.address()) {
             (Some(suffix), _) => inner.address().is_none() && inner.host().ends_with(suffix),
             (None, Some(address)) => inner.address() == Some(address),

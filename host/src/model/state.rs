@@ -34,7 +34,7 @@ statuses! {
     AwaitingApproval "awaiting-approval",
     Pending "pending",
     Running "running",
-    /// Another run holds the step's key.
+    /// Another step holds its key, or a file that it changes.
     Waiting "waiting",
     Succeeded "succeeded",
     Failed "failed",
@@ -94,9 +94,11 @@ pub struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        use Code::{Exit, InDoubt, Internal, PolicyInvalid, TimeLimit, Trap, WorkerLost};
-        let retry =
-            matches!(error.code, Exit | Trap | TimeLimit | WorkerLost | InDoubt | PolicyInvalid | Internal);
+        use Code::{Exit, InDoubt, Internal, OutputMissing, PolicyInvalid, TimeLimit, Trap, WorkerLost};
+        let retry = matches!(
+            error.code,
+            Exit | Trap | TimeLimit | OutputMissing | WorkerLost | InDoubt | PolicyInvalid | Internal
+        );
         Self { error, retry }
     }
 }
@@ -119,27 +121,42 @@ pub struct Next {
     pub delay_ms: i64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Situation {
     pub retry: Retry,
     /// Before this attempt.
     pub failures: u32,
     pub doubt: Doubt,
     pub cancelled: bool,
+    /// Its file changes are committed, so it can only go forward.
+    pub committed: bool,
+    /// Another step has reserved a path that it changes.
+    pub blocked: bool,
     /// From 0 to 1.
     pub jitter: f64,
 }
 
+/// Being told to stop, or losing a race, is not the step's fault. A cancelled run may have been retried since.
+pub fn is_blameless(code: Code) -> bool {
+    matches!(code, Code::Interrupted | Code::Cancelled | Code::Restart)
+}
+
 pub fn after_failure(failure: &Failure, at: &Situation) -> Next {
     let code = failure.error.code;
-    // Being told to stop is not the step's fault. A cancelled run may have been retried since.
-    let blameless = matches!(code, Code::Interrupted | Code::Cancelled);
+
+    let blameless = is_blameless(code);
+    if at.committed {
+        let status = if code == Code::PublishFailed { Status::Failed } else { Status::Pending };
+        return Next { status, failures: at.failures, delay_ms: 0 };
+    }
     let failures = at.failures + u32::from(!blameless);
     let again = !at.cancelled && (blameless || (failure.retry && failures < at.retry.attempts));
     let status = match at.doubt {
+        Doubt::None | Doubt::Resendable if again && at.blocked => Status::Waiting,
         Doubt::None | Doubt::Resendable if again => Status::Pending,
         Doubt::Resendable | Doubt::Stuck => Status::InDoubt,
         Doubt::None if at.cancelled => Status::Cancelled,
-        Doubt::None if code == Code::Diverged => Status::Diverged,
+        Doubt::None if matches!(code, Code::Diverged | Code::FileConflict) => Status::Diverged,
         Doubt::None => Status::Failed,
     };
     let at_once = blameless || code == Code::WorkerLost || status != Status::Pending;
@@ -182,7 +199,15 @@ mod tests {
     use super::*;
 
     fn next(code: Code, failures: u32, doubt: Doubt, cancelled: bool) -> Next {
-        let situation = Situation { retry: Retry::default(), failures, doubt, cancelled, jitter: 1.0 };
+        let situation = Situation {
+            retry: Retry::default(),
+            failures,
+            doubt,
+            cancelled,
+            committed: false,
+            blocked: false,
+            jitter: 1.0,
+        };
         after_failure(&Error::new(code, "").into(), &situation)
     }
 

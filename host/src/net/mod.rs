@@ -73,7 +73,7 @@ impl Client {
 
 impl Line<'_> {
     pub async fn send(mut self, request: Request, limit: usize, patience: Patience) -> Sent {
-        let mut request = match self.route.encode(request) {
+        let mut request = match encode(request) {
             Ok(request) => request,
             Err(cause) => return Sent::NeverLeft(Fault::new(NetError::Protocol, cause)),
         };
@@ -121,25 +121,24 @@ impl Line<'_> {
     }
 }
 
-impl Route {
-    /// The host sets `Host` and the body's length, so neither can disagree with what was authorised and recorded.
-    fn encode(&self, request: Request) -> http::Result<http::Request<Full<Bytes>>> {
-        use url::Position::{AfterPort, AfterQuery, BeforeHost, BeforePath};
-        let url = self.target.url();
-        let mut builder = http::Request::builder()
-            .method(request.method.as_str())
-            .uri(&url[BeforePath..AfterQuery])
-            .header("host", &url[BeforeHost..AfterPort]);
-        for (name, value) in
-            request.headers.into_iter().filter(|(name, _)| !matches!(&**name, "host" | "content-length"))
-        {
-            builder = builder.header(name, value.into_vec());
-        }
-        if !request.body.is_empty() || matches!(&*request.method, "POST" | "PUT" | "PATCH") {
-            builder = builder.header("content-length", request.body.len());
-        }
-        builder.body(Full::new(request.body.into()))
+/// The host sets `Host` and the body's length, so neither can disagree with what was authorised and recorded.
+/// An error says nothing of the request, which holds secrets by now.
+fn encode(request: Request) -> Result<http::Request<Full<Bytes>>, Box<dyn std::error::Error + Send + Sync>> {
+    use url::Position::{AfterPort, AfterQuery, BeforeHost, BeforePath};
+    let url: url::Url = request.url.parse()?;
+    let mut builder = http::Request::builder()
+        .method(request.method.as_str())
+        .uri(&url[BeforePath..AfterQuery])
+        .header("host", &url[BeforeHost..AfterPort]);
+    for (name, value) in
+        request.headers.into_iter().filter(|(name, _)| !matches!(&**name, "host" | "content-length"))
+    {
+        builder = builder.header(name, value.into_vec());
     }
+    if !request.body.is_empty() || matches!(&*request.method, "POST" | "PUT" | "PATCH") {
+        builder = builder.header("content-length", request.body.len());
+    }
+    Ok(builder.body(Full::new(request.body.into()))?)
 }
 
 /// The whole body, or nothing if it is past the limit.

@@ -36,7 +36,8 @@ impl HostMonotonicClock for Clocks {
 
 pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     let mut clock = linker.instance(&format!("wasi:clocks/monotonic-clock@{WASI}"))?;
-    let timers: [(&str, fn(u64, u64) -> u64); 2] =
+    type Due = fn(u64, u64) -> u64;
+    let timers: [(&str, Due); 2] =
         [("subscribe-instant", |_, when| when), ("subscribe-duration", u64::saturating_add)];
     timers.into_iter().try_for_each(|(name, due)| {
         clock.func_wrap(name, move |mut store: StoreContextMut<'_, Guest>, (time,): (u64,)| {

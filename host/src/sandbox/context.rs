@@ -2,14 +2,15 @@
 
 use wasmtime::component::{HasSelf, Linker};
 
-use self::stepwell::step::{context, tools, types};
+use self::stepwell::step::{context, script, tools, types};
 use super::guest::Guest;
 use crate::error::{Code, Error};
-use crate::ledger::Denial;
+use crate::journal::Pending;
+use crate::model::effect::{Answer, Call, ToolCall};
 use crate::model::state;
 
 wasmtime::component::bindgen!({
-    world: "step",
+    world: "runner",
     imports: { "stepwell:step/tools.call": async | trappable, default: trappable },
     exports: { default: async },
 });
@@ -20,7 +21,7 @@ const MAX_METRICS: usize = 1000;
 pub type Own = HasSelf<Guest>;
 
 pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-    Step::add_to_linker::<_, Own>(linker, |guest| guest)
+    Runner::add_to_linker::<_, Own>(linker, |guest| guest)
 }
 
 /// A guest's code goes in a field of its own, so that it can never pass for one of the host's.
@@ -31,6 +32,12 @@ pub fn own_error(failure: types::Failure) -> state::Failure {
 }
 
 impl types::Host for Guest {}
+
+impl script::Host for Guest {
+    fn source(&mut self) -> wasmtime::Result<String> {
+        Ok(self.journal.step().spec.script.clone().unwrap_or_default())
+    }
+}
 
 impl context::Host for Guest {
     fn previous_error(&mut self) -> wasmtime::Result<Option<types::Failure>> {
@@ -66,15 +73,26 @@ impl tools::Host for Guest {
     async fn call(
         &mut self,
         name: String,
-        _: Option<String>,
-        _: Vec<u8>,
+        argument: Option<String>,
+        stdin: Vec<u8>,
     ) -> wasmtime::Result<Result<tools::Reply, tools::CallError>> {
-        let reason = format!("the step has no grant for the tool `{name:.100}`");
-        self.journal.deny(Denial {
-            request: format!("tool {name:.100}"),
-            reason: reason.clone(),
-            grant: None,
-        });
-        Ok(Err(tools::CallError::Denied(reason)))
+        let call = Call::Tool(ToolCall { name, argument, stdin });
+        if call.size() > self.journal.limits.request.bytes() {
+            return Err(self.journal.limits.exceeded(Code::RequestLimit).into());
+        }
+        let exchange = self.journal.call(call, Default::default())?;
+        self.journal.wait(&[Pending::Answer(exchange.clone())], true).await?;
+        Ok(match exchange.revealed().as_ref().map(|revealed| &*revealed.answer) {
+            Some(Answer::Tool(reply)) => Ok(tools::Reply {
+                exit_code: reply.exit_code,
+                stdout: reply.stdout.clone(),
+                stderr: reply.stderr.clone(),
+            }),
+            Some(Answer::Denied(why)) => Err(tools::CallError::Denied(why.clone())),
+            Some(Answer::NotStarted(why)) => Err(tools::CallError::Refused(why.clone())),
+            // Only a call that is harmless to repeat gets this far, and a new attempt repeats it.
+            Some(Answer::Lost(why)) => return Err(Error::new(Code::Exit, why).into()),
+            _ => return Err(Error::internal("a tool's call has no answer of a tool").into()),
+        })
     }
 }

@@ -11,7 +11,7 @@ use wasmtime::component::{Component, Linker, LinkerInstance, ResourceType};
 use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 use wasmtime_wasi::p2::bindings::CommandPre;
 
-use super::context::StepPre;
+use super::context::RunnerPre;
 use super::filesystem::{self, FilesystemView};
 use super::guest::Guest;
 use crate::error::{Code, Error, Result};
@@ -30,7 +30,7 @@ pub struct Lane {
 
 pub enum Entry {
     Command(CommandPre<Guest>),
-    Step(StepPre<Guest>),
+    Step(RunnerPre<Guest>),
 }
 
 impl Lane {
@@ -72,7 +72,7 @@ impl Lane {
             linker.instantiate_pre(component)?
         };
         match component.get_export_index(None, "run") {
-            Some(_) => StepPre::new(linked).map(Entry::Step),
+            Some(_) => RunnerPre::new(linked).map(Entry::Step),
             None => CommandPre::new(linked).map(Entry::Command),
         }
     }

@@ -39,12 +39,12 @@ impl Guest {
         journal: &Arc<Journal>,
         stdin: Option<String>,
         args: &[String],
-        env: &[(String, String)],
+        env: BTreeMap<String, String>,
     ) -> Store<Self> {
         let limits = journal.limits;
         let stdout = Output::default();
         let mut wasi = WasiCtx::builder();
-        wasi.args(args).envs(env);
+        wasi.args(args).envs(&Vec::from_iter(env));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         wasi.wall_clock(Clocks(journal.clone())).monotonic_clock(Clocks(journal.clone()));
         wasi.stderr(Sink::log(journal));
@@ -159,6 +159,9 @@ fn exited(status: i32) -> Error {
 pub fn explain(trap: &wasmtime::Error, limits: &Limits) -> Error {
     if let Some(ours) = trap.downcast_ref::<Error>() {
         return ours.clone();
+    }
+    if let Some(cause) = trap.downcast_ref() {
+        return crate::journal::explain_files(cause, limits);
     }
     if let Some(I32Exit(status)) = trap.downcast_ref() {
         return exited(*status);

@@ -9,6 +9,7 @@ mod http;
 mod inspect;
 mod poll;
 mod random;
+mod sections;
 mod stdio;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use wasmtime::component::Component;
 use self::engine::{Entry, Lane, POOL_SLOTS, Ticker};
 use self::guest::Guest;
 pub use self::inspect::Compiled;
+pub use self::sections::{imports, manifest};
 use crate::error::{Code, Error, Result};
 use crate::journal::Journal;
 use crate::model::plan::{Stdout, StepData, StepSpec};
@@ -98,7 +100,7 @@ impl Sandbox {
         let (output, format, mut store) = match entry {
             Entry::Command(command) => {
                 let stdin = input.map(as_text).unwrap_or_default();
-                let mut store = Guest::store(command.engine(), journal, Some(stdin), &args, &env);
+                let mut store = Guest::store(command.engine(), journal, Some(stdin), &args, env);
                 let status = async {
                     command.instantiate_async(&mut store).await?.wasi_cli_run().call_run(&mut store).await
                 };
@@ -107,7 +109,7 @@ impl Sandbox {
             }
             Entry::Step(step) => {
                 let input = input.unwrap_or_default().to_string();
-                let mut store = Guest::store(step.engine(), journal, None, &args, &env);
+                let mut store = Guest::store(step.engine(), journal, None, &args, env);
                 let result =
                     async { step.instantiate_async(&mut store).await?.call_run(&mut store, &input).await };
                 let output = result

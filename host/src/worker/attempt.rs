@@ -25,6 +25,13 @@ enum Prepared {
 impl Crew {
     /// Returns nothing if the ledger has already moved the step on.
     pub(super) async fn attempt(&self, lease: &Lease, outputs: &mut Outputs) -> Option<Report> {
+        if lease.committed {
+            let (ledger, held) = (&self.outside.ledger, lease.clone());
+            let result = async {
+                self.apply(ledger.write(Commit::Nothing, move |tx| tx.committed(&held)).await?).await
+            };
+            return Some(Report { result: result.await.map_err(Into::into), notes: Notes::default() });
+        }
         let (data, journal) = match self.prepare(lease, outputs).await {
             Ok(Prepared::Run(data, journal)) => (data, journal),
             Ok(Prepared::Reused(success)) => {
@@ -38,14 +45,21 @@ impl Crew {
             returned = self.execute(lease, data, &journal) => returned,
             never = self.supervise(lease, &journal) => match never {},
         };
-        let result = returned.map(|Returned { output, metrics }| {
-            let text = output.to_string();
+        let result = async {
+            let Returned { output, metrics } = returned?;
+            let success = self
+                .publish(
+                    lease,
+                    &journal,
+                    Success { output: output.to_string(), metrics, ..Success::default() },
+                )
+                .await?;
             if lease.step().is_read {
-                outputs.keep(lease.index, output, text.len());
+                outputs.keep(lease.index, output, success.output.len());
             }
-            Success { output: text, metrics, reused_from: None }
-        });
-        Some(Report { result, notes: journal.take_notes() })
+            Ok(success)
+        };
+        Some(Report { result: result.await, notes: journal.take_notes() })
     }
 
     async fn prepare(&self, lease: &Lease, outputs: &mut Outputs) -> Result<Prepared> {
@@ -55,7 +69,8 @@ impl Crew {
         let data = outputs.evaluate(ledger, lease).await?;
         let mut recorded = None;
         if lease.has_journal || data.key.is_some() {
-            let (lease, key) = (lease.clone(), data.key.clone().map(|key| (key, step.binding(&data))));
+            let (lease, key) =
+                (lease.clone(), data.key.clone().map(|key| (key, step.binding(&data, &lease.context.files))));
             match ledger.write(Commit::Unsynced, move |tx| tx.open_journal(&lease, key)).await? {
                 Opening::Execute(found) => recorded = found,
                 Opening::Reuse(success) => return Ok(Prepared::Reused(success)),

@@ -56,7 +56,9 @@ impl Crew {
                 }
                 result => result.as_ref().ok().map(|success| success.output.len() + report.notes.log.len()),
             };
-            let follower = size.filter(|_| !self.is_stopping()).and_then(|_| lease.follower());
+            let changed_files = report.result.as_ref().is_ok_and(|success| !success.files.changes.is_empty());
+            let follower =
+                size.filter(|_| !changed_files && !self.is_stopping()).and_then(|_| lease.follower());
             // Other dependents are claimed from the ledger, so they should not have to wait for company.
             let commit = if follower.is_some() && lease.step().dependents.len() == 1 {
                 Commit::Deferred

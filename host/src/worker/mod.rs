@@ -3,6 +3,7 @@
 mod attempt;
 mod chain;
 mod outputs;
+mod publish;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -71,6 +72,7 @@ impl Worker {
         };
         std::thread::Builder::new().name("lease".into()).spawn(renew).map_err(Error::internal)?;
         let crew = Arc::new(Crew { outside, registry, stopping: watch::Sender::new(false) });
+        crew.sweep().await?;
         Ok(Self { crew, concurrency, presence, _renewals: renewals })
     }
 
@@ -162,6 +164,7 @@ impl Worker {
         let (orphans, due_in, done) = look.await?;
         if orphans && !done {
             ledger.write(Commit::Synced, |tx| tx.recover()).await?;
+            self.crew.sweep().await?;
         }
         Ok((!done)
             .then(|| due_in.map_or(Duration::MAX, |millis| Duration::from_millis(millis.max(0) as u64))))

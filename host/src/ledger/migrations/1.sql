@@ -8,7 +8,9 @@ CREATE TABLE modules (
     size       INTEGER NOT NULL,
     added_at   INTEGER NOT NULL,
     revoked_at INTEGER,
-    imports    TEXT NOT NULL
+    builtin    INTEGER NOT NULL DEFAULT 0,
+    imports    TEXT NOT NULL,
+    manifest   TEXT NOT NULL
 ) STRICT;
 
 -- Every name that a digest has had. A name leads to its latest row.
@@ -51,6 +53,7 @@ CREATE TABLE runs (
     error       TEXT,
     approved    TEXT,               -- the grants that a person approved
     asks        TEXT,               -- the grants that wait for a person
+    files       TEXT NOT NULL,      -- the digests of its input files
     inputs      TEXT NOT NULL
 ) STRICT;
 CREATE INDEX runs_by_identity ON runs (identity);
@@ -72,10 +75,12 @@ CREATE TABLE steps (
     owner       INTEGER,
     started_at  INTEGER,
     journal     INTEGER,
+    waits_for   INTEGER,                     -- the step that has reserved a path that it changes
     reused_from INTEGER,
     progress    TEXT,
     error       TEXT,
     metrics     TEXT,
+    files       TEXT,
     output      TEXT
 ) STRICT;
 CREATE INDEX steps_open ON steps (status, run, due) WHERE status <> 'succeeded';
@@ -135,3 +140,24 @@ CREATE TABLE events (
     data  ANY NOT NULL
 ) STRICT;
 CREATE INDEX events_by_run ON events (run);
+
+CREATE TABLE reservations (
+    path  TEXT PRIMARY KEY,
+    step  INTEGER NOT NULL,
+    owner INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX reservations_by_step ON reservations (step);
+
+-- Hidden directories inside granted ones, where an attempt's new files wait. Once `committed` is set,
+-- the step can only succeed.
+CREATE TABLE staging (
+    attempt   BLOB PRIMARY KEY,
+    step      INTEGER NOT NULL,
+    dirs      TEXT NOT NULL,
+    committed TEXT
+) STRICT;
+
+CREATE TABLE tools (
+    name TEXT PRIMARY KEY,
+    tool TEXT NOT NULL
+) STRICT;

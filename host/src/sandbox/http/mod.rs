@@ -204,7 +204,8 @@ fn incoming(revealed: crate::journal::Revealed) -> Result<HostIncomingResponse, 
     let response = match &*answer {
         Answer::Response(response) => response,
         Answer::Failed(error) => return Err(error_code(*error)),
-        Answer::TooLarge => return Err(ErrorCode::HttpResponseBodySize(None)),
+        Answer::Denied(_) => return Err(ErrorCode::HttpRequestDenied),
+        _ => return Err(ErrorCode::HttpResponseIncomplete),
     };
     let headers = (response.headers.iter())
         .filter_map(|(name, value)| Some((name.parse().ok()?, http::HeaderValue::from_bytes(value).ok()?)))
@@ -220,7 +221,6 @@ fn incoming(revealed: crate::journal::Revealed) -> Result<HostIncomingResponse, 
 fn error_code(error: NetError) -> ErrorCode {
     use wasmtime_wasi_http::p2::bindings::http::types::DnsErrorPayload;
     match error {
-        NetError::Denied => ErrorCode::HttpRequestDenied,
         NetError::PrivateAddress => ErrorCode::DestinationIpProhibited,
         NetError::Dns => ErrorCode::DnsError(DnsErrorPayload { rcode: None, info_code: None }),
         NetError::Connect => ErrorCode::ConnectionRefused,

@@ -1,0 +1,133 @@
+//! A run's own folder: the files that go in as inputs, and reading from it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use super::Stepwell;
+use crate::error::{Code, Error, Result};
+use crate::home::Home;
+use crate::ledger::RunRef;
+use crate::model::grants::WORKSPACE;
+use crate::model::inputs::{InputSpec, InputType};
+use crate::model::names::{Digest, Name};
+use crate::model::units::Size;
+
+const MAX_INPUT_FILE: Size = Size::mib(4096);
+
+/// What a path in a workspace holds.
+pub enum Entry {
+    File(File),
+    /// Sorted. A directory's name ends in `/`.
+    Directory(Vec<String>),
+}
+
+/// The copies of a new run's input files. They are removed unless the run starts.
+#[derive(Default)]
+pub(super) struct InputFiles {
+    folder: Option<PathBuf>,
+    /// By the path that a step finds each at.
+    pub digests: BTreeMap<String, Digest>,
+}
+
+impl InputFiles {
+    /// Copies each input of type `file` into the workspace, and makes its path there the input's value. This blocks.
+    pub fn copy(
+        home: &Home,
+        run: &str,
+        declared: &IndexMap<Name, InputSpec>,
+        values: &mut Map<String, Value>,
+    ) -> Result<Self> {
+        let mut files = Self::default();
+        for (name, _) in declared.iter().filter(|(_, spec)| spec.kind == InputType::File) {
+            let source = PathBuf::from(values[&**name].as_str().unwrap_or_default());
+            let extension =
+                source.extension().and_then(|extension| extension.to_str()).filter(|text| text.len() <= 16);
+            let file_name = Path::new(&**name).with_extension(extension.unwrap_or_default());
+            let folder = files.folder.insert(home.create_workspace(run)?);
+            let digest = copy(&source, &folder.join(&file_name))
+                .map_err(|error| error.at(format_args!("input `{name}`")))?;
+            let inside = format!("{WORKSPACE}/{}", file_name.display());
+            values.insert(name.to_string(), inside.as_str().into());
+            files.digests.insert(inside, digest);
+        }
+        if let Some(folder) = &files.folder {
+            File::open(folder)
+                .and_then(|folder| folder.sync_all())
+                .map_err(|cause| Error::home(folder, cause))?;
+        }
+        Ok(files)
+    }
+
+    pub fn keep(mut self) {
+        self.folder = None;
+    }
+}
+
+impl Drop for InputFiles {
+    fn drop(&mut self) {
+        self.folder.take().map(std::fs::remove_dir_all);
+    }
+}
+
+fn copy(source: &Path, target: &Path) -> Result<Digest> {
+    let refuse = |cause: &dyn std::fmt::Display| {
+        Error::new(Code::InputInvalid, format!("cannot read {}: {cause}", source.display()))
+    };
+    let too_large = || {
+        refuse(&format_args!("it is larger than the limit of {MAX_INPUT_FILE}"))
+            .hint("grant its directory instead")
+    };
+    let file = File::open(crate::home::expand(source)).map_err(|cause| refuse(&cause))?;
+    match file.metadata().map_err(|cause| refuse(&cause))? {
+        metadata if metadata.is_dir() => {
+            return Err(refuse(&"it is a directory").hint("grant it with `grants.dirs` instead"));
+        }
+        metadata if metadata.len() > MAX_INPUT_FILE.0 => return Err(too_large()),
+        _ => {}
+    }
+    let write = || {
+        let mut copy = File::create_new(target)?;
+        let size = io::copy(&mut file.take(MAX_INPUT_FILE.0 + 1), &mut copy)?;
+        copy.sync_all()?;
+        Ok((size, crate::tools::digest_of(target)?))
+    };
+    let (size, digest) = write().map_err(|cause| Error::home(target, cause))?;
+    if size > MAX_INPUT_FILE.0 { Err(too_large()) } else { Ok(digest) }
+}
+
+impl Stepwell {
+    /// Opens a path in a run's workspace, with or without the leading `/work`. No link leads out of it.
+    pub fn get(&self, run: &RunRef, path: &Path) -> Result<Entry> {
+        let open = || {
+            let root = self.core.outside.home.workspace(&run.id);
+            let root = cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
+            let inside = Path::new(".").join(path.strip_prefix(WORKSPACE).unwrap_or(path));
+            if !root.metadata(&inside)?.is_dir() {
+                return Ok(Entry::File(root.open(inside)?.into_std()));
+            }
+            let named = |entry: io::Result<cap_std::fs::DirEntry>| {
+                let entry = entry?;
+                Ok(format!(
+                    "{}{}",
+                    entry.file_name().to_string_lossy(),
+                    if entry.file_type()?.is_dir() { "/" } else { "" }
+                ))
+            };
+            let mut names = root.read_dir(inside)?.map(named).collect::<io::Result<Vec<_>>>()?;
+            names.sort();
+            Ok(Entry::Directory(names))
+        };
+        open().map_err(|cause: io::Error| {
+            Error::new(
+                Code::NotFound,
+                format!("cannot read {} in the workspace of run {}: {cause}", path.display(), run.id),
+            )
+            .hint(format!("`stepwell get {} .` lists what is there", run.id))
+        })
+    }
+}

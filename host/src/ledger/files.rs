@@ -1,0 +1,132 @@
+//! Reservations of paths, and the commit of a step's file changes.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::claims::{Lease, StepKey};
+use super::endings::Success;
+use super::tx::{Json, Tx};
+use crate::error::{Code, Error, Result};
+use crate::files::{Change, Kept, Publication};
+
+/// What a step did to its directories.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FileReport {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// Versions that were set aside, because someone changed the same path during publication.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Kept>,
+}
+
+/// A step that is past the point of no return. All that is left is to put its files in place.
+#[derive(Serialize, Deserialize)]
+pub struct Committed {
+    pub publication: Option<Publication>,
+    pub success: Success,
+}
+
+impl Tx<'_> {
+    /// Reserves paths, each with all that is under it, until the step comes to rest or its worker dies.
+    /// The inner error says that another step has one: this one then waits for it, and restarts.
+    pub fn reserve(&self, lease: &Lease, paths: &[PathBuf], staging: &[PathBuf]) -> Result<Result<()>> {
+        self.may_go_on(lease)?;
+        let contested = self.value(
+            "SELECT EXISTS (SELECT 1 FROM reservations WHERE step < ?1 OR step > ?1)",
+            [lease.key()],
+        )?;
+        for path in paths.iter().filter(|_| contested) {
+            if let Some(holder) = self.holder(path, lease.key())? {
+                self.execute("UPDATE steps SET waits_for = ? WHERE id = ?", [holder, lease.key()])?;
+                return Ok(Err(Error::new(
+                    Code::Restart,
+                    format!("another step is changing {}", path.display()),
+                )));
+            }
+        }
+        for path in paths {
+            self.execute(
+                "REPLACE INTO reservations VALUES (?, ?, ?)",
+                params![path.to_string_lossy(), lease.key(), lease.worker],
+            )?;
+        }
+        if !staging.is_empty() {
+            let row = params![lease.attempt.as_bytes(), lease.key(), Json(staging)];
+            self.execute("INSERT INTO staging (attempt, step, dirs) VALUES (?, ?, ?)", row)?;
+        }
+        Ok(Ok(()))
+    }
+
+    fn holder(&self, path: &Path, asker: StepKey) -> Result<Option<StepKey>> {
+        // `0` is the character after `/`.
+        let below =
+            "SELECT step FROM reservations WHERE path > ?1 || '/' AND path < ?1 || '0' AND step <> ?2";
+        let at = "SELECT step FROM reservations WHERE path = ? AND step <> ?";
+        for (sql, path) in path.ancestors().map(|above| (at, above)).chain([(below, path)]) {
+            if let Some((holder,)) = self.optional(sql, params![path.to_string_lossy(), asker])? {
+                return Ok(Some(holder));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the step that this one lost a path to still has reservations.
+    pub(super) fn is_blocked_on_files(&self, step: StepKey) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM reservations WHERE step = (SELECT waits_for FROM steps WHERE id = ?))", [step])
+    }
+
+    /// Frees a step's paths, and queues the steps that waited for them.
+    pub(super) fn release_files(&self, step: StepKey) -> Result<()> {
+        if self.execute("DELETE FROM reservations WHERE step = ?", [step])? > 0 {
+            let woken = self.column(
+                "SELECT id FROM steps WHERE status = 'waiting' AND status <> 'succeeded' AND waits_for = ?",
+                [step],
+            )?;
+            woken.into_iter().try_for_each(|step| self.requeue(step))?;
+        }
+        Ok(())
+    }
+
+    /// The point of no return.
+    pub fn commit_files(&self, lease: &Lease, committed: &Committed) -> Result<()> {
+        self.may_go_on(lease)?;
+        self.execute(
+            "UPDATE staging SET committed = ? WHERE attempt = ?",
+            params![Json(committed), lease.attempt.as_bytes()],
+        )
+        .map(drop)
+    }
+
+    pub(super) fn has_committed(&self, step: StepKey) -> Result<bool> {
+        self.value("SELECT EXISTS (SELECT 1 FROM staging WHERE step = ? AND committed IS NOT NULL)", [step])
+    }
+
+    pub fn committed(&self, lease: &Lease) -> Result<Committed> {
+        self.fence(lease)?;
+        self.value("SELECT committed FROM staging WHERE step = ? AND committed IS NOT NULL", [lease.key()])
+            .map(|Json(all)| all)
+    }
+
+    pub(super) fn end_publication(&self, step: StepKey) -> Result<()> {
+        self.execute("DELETE FROM staging WHERE step = ? AND committed IS NOT NULL", [step])?;
+        self.release_files(step)
+    }
+
+    /// Staging directories that were never committed, and whose attempt is over.
+    pub fn abandoned_staging(&self) -> Result<Vec<([u8; 16], Vec<PathBuf>)>> {
+        let rows: Vec<(_, Json<_>)> = self.all(
+            "SELECT attempt, dirs FROM staging WHERE committed IS NULL AND NOT EXISTS
+             (SELECT 1 FROM steps WHERE id = staging.step AND status = 'running' AND attempt = staging.attempt)",
+            [],
+        )?;
+        Ok(rows.into_iter().map(|(attempt, Json(dirs))| (attempt, dirs)).collect())
+    }
+
+    pub fn forget_staging(&self, attempts: &[[u8; 16]]) -> Result<()> {
+        attempts.iter().try_for_each(|attempt| {
+            self.execute("DELETE FROM staging WHERE attempt = ?", [attempt]).map(drop)
+        })
+    }
+}

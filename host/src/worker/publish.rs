@@ -1,0 +1,102 @@
+//! Making a step's file changes real: stage, commit under the fence, apply.
+
+use std::sync::Arc;
+
+use super::Crew;
+use crate::error::{Blame, Code, Error, Result};
+use crate::files::{self, Publication};
+use crate::journal::Journal;
+use crate::ledger::{Commit, Committed, Lease, Success};
+
+impl Crew {
+    /// Checks a successful guest's `outputs`, and publishes what it changed.
+    pub(super) async fn publish(
+        &self,
+        lease: &Lease,
+        journal: &Arc<Journal>,
+        mut success: Success,
+    ) -> Result<Success> {
+        let spec = &lease.step().spec;
+        if spec.outputs.is_empty() && !spec.grants.allow_writes() {
+            return Ok(success);
+        }
+        let (outputs, attempt) = (spec.outputs.clone(), lease.attempt);
+        let survey = journal.with_view(move |view| {
+            let mut missing = Vec::new();
+            for output in outputs {
+                missing.extend((!view.exists(&output)?).then_some(output));
+            }
+            Ok((missing, view.changes()?, view.stage_dirs(attempt)))
+        });
+        let (missing, changes, staging) = survey.await?;
+        if !missing.is_empty() {
+            return Err(Error::new(
+                Code::OutputMissing,
+                format!("the step did not make {}", missing.join(", ")),
+            ));
+        }
+        if staging.is_empty() {
+            return Ok(success);
+        }
+        success.files.changes = changes;
+        journal.claim_files(staging.clone()).await?;
+        match self.stage_and_commit(lease, journal, success).await {
+            Ok(committed) => self.apply(committed).await,
+            // The ledger's own failure leaves it open whether the commit happened, so that is left to the sweep.
+            Err(error) if error.code.blame() == Blame::Host => Err(error),
+            Err(error) => journal.with_view(move |_| files::discard(&staging)).await.and(Err(error)),
+        }
+    }
+
+    async fn stage_and_commit(
+        &self,
+        lease: &Lease,
+        journal: &Journal,
+        success: Success,
+    ) -> Result<Committed> {
+        let attempt = lease.attempt;
+        let publication: Option<Publication> = journal
+            .with_view(move |view| view.stage(attempt).and_then(|staged| view.verify().map(|()| staged)))
+            .await?;
+        self.outside.policy.now()?.permit(lease.step())?;
+        let (lease, committed) = (lease.clone(), Committed { publication, success });
+        self.outside
+            .ledger
+            .write(Commit::Synced, move |tx| tx.commit_files(&lease, &committed).map(|()| committed))
+            .await
+    }
+
+    /// Any worker may do this, any number of times.
+    pub(super) async fn apply(&self, Committed { publication, mut success }: Committed) -> Result<Success> {
+        let applied = crate::blocking(move || {
+            publication.map_or(Ok(Vec::new()), |publication| publication.apply()).map_err(|cause| {
+                Error::new(Code::PublishFailed, format!("the step's changes are committed, but only partly in place: {cause}"))
+                    .hint("remove the obstacle, then `stepwell retry RUN` finishes them without running the step again")
+            })
+        });
+        success.files.kept = applied.await?;
+        Ok(success)
+    }
+
+    /// Removes the staging and the scratch space that dead attempts left.
+    pub(super) async fn sweep(&self) -> Result<()> {
+        let (home, ledger) = (self.outside.home.clone(), &self.outside.ledger);
+        let owners = home.scratch_owners();
+        let (litter, dead) = ledger
+            .write(Commit::Nothing, move |tx| Ok((tx.abandoned_staging()?, tx.dead_among(owners))))
+            .await?;
+        if litter.is_empty() && dead.is_empty() {
+            return Ok(());
+        }
+        let swept = crate::blocking(move || {
+            dead.into_iter().for_each(|worker| drop(std::fs::remove_dir_all(home.scratch(worker))));
+            Ok(litter
+                .into_iter()
+                .filter(|(_, dirs)| files::discard(dirs).is_ok())
+                .map(|(attempt, _)| attempt)
+                .collect::<Vec<_>>())
+        });
+        let swept = swept.await?;
+        ledger.write(Commit::Unsynced, move |tx| tx.forget_staging(&swept)).await
+    }
+}
