@@ -69,6 +69,10 @@ codes! {
     ToolUnknown "tool-unknown" "No such tool is registered.",
     ToolInvalid "tool-invalid" "The command cannot be registered as a tool.",
     ToolChanged "tool-changed" "The tool's executable is not the one that was registered.",
+    PinRequired "pin-required" "A PIN is set, and the call has neither it nor a token.",
+    PinWrong "pin-wrong" "The PIN is wrong.",
+    PinLocked "pin-locked" "After wrong guesses, the next one has to wait.",
+    TokenRefused "token-refused" "The token is unknown, expired or not for this action.",
     EditRefused "edit-refused" "The edited plan would lose track of effects that were made.",
     ;
     Step:
@@ -95,8 +99,17 @@ codes! {
     WorkerLost "worker-lost" "The attempt's worker died, or did not renew its lease.",
     Interrupted "interrupted" "The worker was asked to stop. This costs no attempt.",
     Restart "restart" "Someone else changed a file that the step changes. This costs no attempt.",
+    Halted "halted" "The operator halted the module, or everything. This costs no attempt.",
+    ApprovalNeeded "approval-needed" "The step or one of its effects waits for approval. This costs no attempt.",
+    Timeout "timeout" "No signal came within the step's `timeout`.",
+    Deadline "deadline" "The run's `deadline` passed.",
+    RepeatLimit "repeat-limit" "The step has used all of its rounds.",
+    Gate "gate" "The run's metrics do not pass the step's `gates`.",
+    UndoFailed "undo-failed" "A step could not be compensated for.",
+    DryRun "dry-run" "A dry run could see no further in this step.",
+    AuditBroken "audit-broken" "The audit log was changed.",
     Cancelled "cancelled" "The run was cancelled.",
-    Rejected "rejected" "The run's grants were rejected.",
+    Rejected "rejected" "A person rejected the run's grants, the step or one of its effects.",
     ;
     Person:
     InDoubt "in-doubt" "An effect may or may not have happened.",

@@ -37,21 +37,27 @@ mod model;
 mod error;
 
 pub use api::{
-    AddOptions, Added, Entry, MissingGrant, NewTool, PlanSource, Resolution, Stepwell, Submission,
-    Validation, read_file,
+    AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, MissingGrant, NewTool,
+    PlanSource, PolicyView, Ranked, Resolution, Stepwell, Submission, Validation, Word, read_file,
 };
 pub use error::{Blame, Code, Error, Result};
 pub use files::{Change, ChangeKind, Kept, Whose};
 pub use journal::Understudy;
 pub use ledger::views::{Activity, AttemptView, EffectView, RunSummary, RunView, StepView, Wait, WaitKind};
-pub use ledger::{Denial, Event, EventKind, FileReport, ModuleInfo, ModuleKind, Progress, RunRef, Submitted};
-pub use model::document::Format;
-pub use model::edit::Edit;
+pub use ledger::{
+    AuditEntry, Denial, Event, EventKind, FileReport, ModuleInfo, ModuleKind, Progress, Resolved, RunRef,
+    Submitted,
+};
+pub use model::authority::{Action, Role, Token};
+pub use model::document::{Format, parse_json};
+pub use model::edit::{Difference, Edit};
 pub use model::effect::{Answer, Call, EffectStatus, NetError, Request, Response, ToolCall, ToolReply};
 pub use model::inputs::Given;
 pub use model::manifest::{Manifest, Requests, SECTION as MANIFEST_SECTION};
+pub use model::metrics::{Gate, Metric};
 pub use model::names::{Digest, ModuleRef, Name};
 pub use model::policy::Ask;
+pub use model::schema::{plan_schema, policy_schema};
 pub use model::state::Status;
 pub use model::tool::Tool;
 pub use model::units::{Size, Span};

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use serde_json::json;
+
 use super::Stepwell;
 use crate::error::{Code, Error, Result};
-use crate::ledger::Commit;
+use crate::model::authority::Action;
 use crate::model::names::Name;
 use crate::model::tool::{Tool, runs_its_input};
 use crate::model::units::Span;
@@ -19,13 +21,19 @@ pub struct NewTool {
     pub env: Vec<String>,
     pub timeout: Span,
     pub unknown_exits: Vec<i32>,
+    /// A guest's argument goes on stdin instead.
+    pub stdin: bool,
 }
 
 impl Stepwell {
     /// Stores a secret of this namespace, or gives it a new value.
     pub async fn set_secret(&self, name: Name, value: Vec<u8>) -> Result<()> {
         let this = self.clone();
-        blocking(move || this.core.outside.vault.set(&this.namespace, &name, &value)).await
+        self.guarded(Action::Secrets, move |tx, warrant| {
+            warrant.record(tx, "secret-set", &name, json!({}))?;
+            this.core.outside.vault.set(&this.namespace, &name, &value)
+        })
+        .await
     }
 
     pub fn secrets(&self) -> Result<Vec<Name>> {
@@ -33,13 +41,29 @@ impl Stepwell {
     }
 
     pub async fn remove_secret(&self, name: Name) -> Result<()> {
-        self.core.outside.vault.remove(&self.namespace, &name)
+        let this = self.clone();
+        self.guarded(Action::Secrets, move |tx, warrant| {
+            warrant.record(tx, "secret-remove", &name, json!({}))?;
+            this.core.outside.vault.remove(&this.namespace, &name)
+        })
+        .await
     }
 
     /// Pins a tool to its executable's digest, and to this process's directory and `PATH`.
     pub async fn add_tool(&self, new: NewTool) -> Result<Tool> {
         let tool = blocking(move || pin(new)).await?;
-        self.ledger().write(Commit::Synced, move |tx| tx.add_tool(&tool).map(|()| tool)).await
+        self.guarded(Action::Tools, move |tx, warrant| {
+            tx.add_tool(&tool)?;
+            warrant
+                .record(
+                    tx,
+                    "tool-add",
+                    &tool.name,
+                    json!({ "path": tool.path, "sha256": tool.sha256, "env": tool.env }),
+                )
+                .map(|()| tool)
+        })
+        .await
     }
 
     pub async fn tools(&self) -> Result<Vec<Tool>> {
@@ -47,11 +71,14 @@ impl Stepwell {
     }
 
     pub async fn remove_tool(&self, name: Name) -> Result<Tool> {
-        self.ledger().write(Commit::Synced, move |tx| tx.remove_tool(&name)).await
+        self.guarded(Action::Tools, move |tx, warrant| {
+            warrant.record(tx, "tool-remove", &name, json!({})).and_then(|()| tx.remove_tool(&name))
+        })
+        .await
     }
 }
 
-fn pin(NewTool { name, command, env, timeout, unknown_exits }: NewTool) -> Result<Tool> {
+fn pin(NewTool { name, command, env, timeout, unknown_exits, stdin }: NewTool) -> Result<Tool> {
     let invalid = |message: String| Error::new(Code::ToolInvalid, message);
     let (program, args) = command.split_first().ok_or_else(|| invalid("a tool needs a command".into()))?;
     if let Some(bad) = env.iter().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
@@ -76,5 +103,17 @@ fn pin(NewTool { name, command, env, timeout, unknown_exits }: NewTool) -> Resul
     }
     let (sha256, directory) =
         (tools::digest_of(&path).map_err(unreadable)?, std::env::current_dir().map_err(Error::internal)?);
-    Ok(Tool { name, path, sha256, args: args.to_vec(), env, search_path, directory, timeout, unknown_exits })
+    Ok(Tool {
+        name,
+        path,
+        sha256,
+        args: args.to_vec(),
+        env,
+        search_path,
+        directory,
+        timeout,
+        unknown_exits,
+        stdin,
+    }
+    .with_presets())
 }

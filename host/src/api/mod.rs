@@ -1,7 +1,11 @@
 //! Every operation once, whichever door asks for it.
 
+mod answers;
+mod authority;
 mod capabilities;
+mod compare;
 mod modules;
+mod oversight;
 mod plans;
 mod runs;
 mod workspace;
@@ -9,10 +13,13 @@ mod workspace;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+pub use self::answers::{ApproveOptions, Resolution};
+pub use self::authority::Credential;
 pub use self::capabilities::NewTool;
+pub use self::compare::{Comparison, Ranked};
 pub use self::modules::{AddOptions, Added};
+pub use self::oversight::{AuditHead, PolicyView, Word};
 pub use self::plans::{MissingGrant, PlanSource, Submission, Validation};
-pub use self::runs::Resolution;
 pub use self::workspace::Entry;
 use crate::error::Result;
 use crate::home::{Home, PolicyFile};
@@ -30,6 +37,7 @@ use crate::worker::Worker;
 pub struct Stepwell {
     core: Arc<Core>,
     namespace: Name,
+    credential: Option<Arc<Credential>>,
 }
 
 struct Core {
@@ -77,7 +85,11 @@ impl Stepwell {
             registry: OnceLock::new(),
             builtins: Default::default(),
         };
-        Ok(Self { core: Arc::new(core), namespace: "default".parse().map_err(crate::Error::internal)? })
+        Ok(Self {
+            core: Arc::new(core),
+            credential: None,
+            namespace: "default".parse().map_err(crate::Error::internal)?,
+        })
     }
 
     pub fn home_path(&self) -> &Path {
@@ -86,7 +98,7 @@ impl Stepwell {
 
     /// The same home as another tenant sees it.
     pub fn in_namespace(&self, namespace: Name) -> Self {
-        Self { namespace, core: self.core.clone() }
+        Self { namespace, ..self.clone() }
     }
 
     /// Enrols a worker. Others take over its steps once it has been silent for `lease`, or at once if it dies.

@@ -1,10 +1,13 @@
 //! The registry's operations.
 
+use serde_json::json;
+
 use super::Stepwell;
 use crate::blocking;
 use crate::builtin::BUILTINS;
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Commit, ModuleInfo, ModuleKind, NewModule, Tx};
+use crate::model::authority::Action;
 use crate::model::manifest::Requests;
 use crate::model::names::{Digest, ModuleRef, Name};
 use crate::registry::{MAX_MODULE, Registry};
@@ -36,6 +39,7 @@ impl Stepwell {
                 format!("it is larger than the limit of {MAX_MODULE}"),
             ));
         }
+        let warrant = self.authorise(Action::Modules).await?;
         let (wasm, digest, manifest) = blocking(move || {
             let digest = Digest::of(&wasm);
             if let Some(expected) = options.sha256.filter(|expected| *expected != digest) {
@@ -57,6 +61,12 @@ impl Stepwell {
         let new = NewModule { name, digest, kind: compiled.kind, size, imports: compiled.imports, manifest };
         let add = move |tx: &Tx<'_>| {
             let (now_asks, no_longer_asks) = compare(tx, &new.name, &asks, options)?;
+            warrant.record(
+                tx,
+                "module-add",
+                &digest.to_string(),
+                json!({ "name": new.name, "now_asks": now_asks }),
+            )?;
             Ok(Added { module: tx.add_module(&new)?, now_asks, no_longer_asks })
         };
         self.ledger().write(Commit::Synced, add).await
@@ -106,7 +116,18 @@ impl Stepwell {
     /// A revoked digest starts no more attempts, and those that are running stop.
     pub async fn set_revoked(&self, module: ModuleRef, revoked: bool) -> Result<ModuleInfo> {
         self.register_builtins().await?;
-        self.ledger().write(Commit::Synced, move |tx| tx.set_revoked(&module, revoked)).await
+        self.guarded(Action::Modules, move |tx, warrant| {
+            let module = tx.set_revoked(&module, revoked)?;
+            warrant
+                .record(
+                    tx,
+                    if revoked { "module-revoke" } else { "module-restore" },
+                    &module.digest.to_string(),
+                    json!({}),
+                )
+                .map(|()| module)
+        })
+        .await
     }
 }
 

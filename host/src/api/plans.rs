@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::authority::OS_USER;
 use super::workspace::InputFiles;
 use super::{Stepwell, read_file};
 use crate::error::{Code, Error, Result};
@@ -12,11 +13,11 @@ use crate::home::expand;
 use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
 use crate::model::check::{Contract, World, check};
 use crate::model::document::{Document, Format, MAX_SIZE};
-use crate::model::edit::Edit;
+
 use crate::model::inputs::{self, Given, InputType};
 use crate::model::manifest::Schema;
 use crate::model::names::{Digest, ModuleRef, Name, Pin};
-use crate::model::plan::MAX_KEY_BYTES;
+use crate::model::plan::{MAX_KEY_BYTES, label};
 use crate::model::policy::Ask;
 use crate::worker::Worker;
 
@@ -25,6 +26,8 @@ use crate::worker::Worker;
 pub struct PlanSource {
     document: Document,
     file: Option<PathBuf>,
+    /// Stepwell itself wrote it.
+    trusted: bool,
 }
 
 impl PlanSource {
@@ -44,7 +47,7 @@ impl PlanSource {
             }
         };
         let document = Document::new(path.display().to_string(), bytes, format, Code::PlanInvalid)?;
-        Ok(Self { document, file: Some(std::path::absolute(path).map_err(Error::internal)?) })
+        Ok(Self { document, trusted: false, file: Some(std::path::absolute(path).map_err(Error::internal)?) })
     }
 
     /// A plan that has no file. It must have a `name`, and its paths must be absolute.
@@ -52,7 +55,12 @@ impl PlanSource {
         Ok(Self {
             document: Document::new("plan".into(), text.into().into_bytes(), format, Code::PlanInvalid)?,
             file: None,
+            trusted: false,
         })
+    }
+
+    pub(crate) fn trusted(plan: &serde_json::Value) -> Result<Self> {
+        Ok(Self { trusted: true, ..Self::text(plan.to_string(), Format::Json)? })
     }
 }
 
@@ -61,6 +69,10 @@ pub struct Submission {
     pub inputs: Vec<(String, Given)>,
     /// Names the run for good: the same key gives the same run.
     pub key: Option<String>,
+    /// Beside the plan's own.
+    pub tags: Vec<String>,
+    /// Run the steps, but send no effect and publish no file. It joins nothing, is never joined and binds no key.
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -74,7 +86,7 @@ pub struct Validation {
 /// Something that a step's module asks for, and its plan does not grant.
 #[derive(Debug, Serialize)]
 pub struct MissingGrant {
-    pub step: Name,
+    pub step: String,
     pub request: String,
 }
 
@@ -89,13 +101,18 @@ impl Stepwell {
                 .values()
                 .map(|pin| Ok((pin.digest, tx.module(pin.digest)?.manifest.unwrap_or_default().grants)));
             let requests: HashMap<_, _> = requests.collect::<Result<_>>()?;
-            let missing = plan.steps.iter().flat_map(|step| {
-                let missing = requests[&step.module.digest].missing_from(&step.spec.grants);
-                missing.into_iter().map(|request| MissingGrant { step: step.spec.id.clone(), request })
+            let missing = plan.with_code().flat_map(|(step, undo)| {
+                let missing = step
+                    .digest()
+                    .map(|digest| requests[&digest].missing_from(&step.spec.grants))
+                    .unwrap_or_default();
+                missing
+                    .into_iter()
+                    .map(move |request| MissingGrant { step: label(&step.spec.id, None, undo), request })
             });
             Ok(Validation {
                 name: plan.name.clone(),
-                steps: plan.steps.len(),
+                steps: plan.written().len(),
                 needs_approval,
                 missing_grants: missing.collect(),
             })
@@ -131,17 +148,30 @@ impl Stepwell {
             return Err(Error::new(Code::Usage, format!("a run's key has 1 to {MAX_KEY_BYTES} bytes"))
                 .hint("if it comes from a variable, check that the variable is set"));
         }
-        let (plan, asks) = self.prepare(source).await?;
-        let mut inputs = inputs::bind(&plan.plan.inputs, given.inputs)?;
+        let (plan, asks) = self
+            .prepare(source)
+            .await
+            .map_err(|error| if error.code == Code::Denied { self.deny("submit", error) } else { error })?;
+        let mut inputs = inputs::bind(&plan.plan.head.inputs, given.inputs)?;
         let (id, mut copies) = (hex::encode(rand::random::<[u8; 8]>()), InputFiles::default());
-        if plan.plan.inputs.values().any(|input| input.kind == InputType::File) {
+        if plan.plan.head.inputs.values().any(|input| input.kind == InputType::File) {
             let (home, id, plan) = (self.core.outside.home.clone(), id.clone(), plan.plan.clone());
             (copies, inputs) = crate::blocking(move || {
-                Ok((InputFiles::copy(&home, &id, &plan.inputs, &mut inputs)?, inputs))
+                Ok((InputFiles::copy(&home, &id, &plan.head.inputs, &mut inputs)?, inputs))
             })
             .await?;
         }
         let files = copies.digests.clone();
+        let tags = plan
+            .plan
+            .head
+            .tags
+            .iter()
+            .cloned()
+            .chain(given.tags)
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect();
         let run = NewRun {
             id,
             namespace: self.namespace.clone(),
@@ -152,6 +182,9 @@ impl Stepwell {
             key: given.key,
             caller,
             fresh,
+            dry: given.dry_run,
+            tags,
+            actor: OS_USER.clone(),
         };
         let submitted = self.ledger().write(Commit::Synced, move |tx| tx.submit(&run)).await?;
         if submitted.1 == Submitted::Started {
@@ -160,23 +193,18 @@ impl Stepwell {
         Ok(submitted)
     }
 
-    /// Retries a run under an edited plan. Steps keep their results and journals by their ids.
-    pub async fn retry_edited(&self, run: &RunRef, source: PlanSource, edit: Edit) -> Result<()> {
-        let ((plan, asks), run) = (self.prepare(source).await?, run.clone());
-        self.ledger().write(Commit::Synced, move |tx| tx.retry_edited(&run, &plan, &edit, &asks)).await
-    }
-
-    async fn prepare(&self, source: PlanSource) -> Result<(StoredPlan, Vec<Ask>)> {
+    pub(super) async fn prepare(&self, source: PlanSource) -> Result<(StoredPlan, Vec<Ask>)> {
         self.register_builtins().await?;
-        let (policy, this) = (self.core.outside.policy.now()?, self.clone());
+        let (policy, this) = (self.core.outside.policy_now()?, self.clone());
         let prepare = move |tx: &Tx<'_>| {
-            let PlanSource { document, file } = &source;
+            let PlanSource { document, file, trusted } = &source;
             let name = file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
             let mut world = Surroundings {
                 tx,
                 stepwell: &this,
                 folder: file.as_deref().and_then(Path::parent),
                 refused: None,
+                trusted: *trusted,
                 contracts: HashMap::new(),
             };
             let plan = check(document.parse()?, name.as_deref(), &mut world).map_err(|problems| {
@@ -200,6 +228,7 @@ struct Surroundings<'a> {
     folder: Option<&'a Path>,
     /// Why a module, secret or tool was refused. If that is the plan's only mistake, this is the error's code.
     refused: Option<Code>,
+    trusted: bool,
     contracts: HashMap<Digest, Option<Contract>>,
 }
 
@@ -228,6 +257,10 @@ impl World for Surroundings<'_> {
             })
         };
         self.contracts.entry(module.digest).or_insert_with(load).as_ref()
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.trusted
     }
 
     fn secret(&mut self, name: &Name) -> Result<()> {

@@ -5,7 +5,11 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use stepwell::{Digest, Given, ModuleRef, Name, Span, Status, Stepwell, Submission};
 
+use super::access::{PinCommand, TokenCommand, Unlock};
+use super::answers::AnswerCommand;
 use super::capabilities::{SecretCommand, ToolCommand};
+use super::compare::{CompareArgs, MetricCommand};
+use super::oversight::{AuditCommand, HaltArgs, PolicyCommand};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -30,6 +34,8 @@ pub struct Cli {
     /// The tenant whose runs and keys are meant
     #[arg(long, global = true, default_value = "default", help_heading = "Global options")]
     pub namespace: Name,
+    #[command(flatten)]
+    pub unlock: Unlock,
 }
 
 #[derive(Subcommand)]
@@ -51,7 +57,7 @@ pub enum Command {
     },
     /// Work on every queued run
     Work {
-        /// Stop once all that is left waits for a person
+        /// Stop once all that is left waits for a person, a signal or a `sleep`
         #[arg(long)]
         until_idle: bool,
         #[command(flatten)]
@@ -92,16 +98,15 @@ pub enum Command {
         #[arg(long, short, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Approve the grants that a run waits for
-    Approve(AnswerArgs),
-    /// Refuse the grants that a run waits for, and cancel it
-    Reject(AnswerArgs),
-    /// Say whether an effect that is in doubt happened
-    Resolve(ResolveArgs),
     /// Go on with a run that stopped, keeping what is done
     Retry(RetryArgs),
-    /// Stop a run; a request in flight finishes, and none follows
-    Cancel { run: String },
+    #[command(flatten)]
+    Answer(AnswerCommand),
+    /// Rank runs by their metrics, and gate them
+    Compare(CompareArgs),
+    /// Say what metrics mean
+    #[command(subcommand)]
+    Metric(MetricCommand),
     /// Register and look at modules
     #[command(subcommand)]
     Module(ModuleCommand),
@@ -111,6 +116,25 @@ pub enum Command {
     /// Register native programs that steps may be granted
     #[command(subcommand)]
     Tool(ToolCommand),
+    /// Look at the policy, or accept an edit of it
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Stop everything now, reversibly
+    Halt(HaltArgs),
+    /// Guard approvals and changes with a PIN
+    #[command(subcommand)]
+    Pin(PinCommand),
+    /// Let automation past the PIN, for named actions
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Check or export the log of who did what
+    #[command(subcommand)]
+    Audit(AuditCommand),
+    /// Print the JSON Schema of a plan or of the policy
+    Schema {
+        #[arg(value_parser = ["plan", "policy"], default_value = "plan")]
+        of: String,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -125,6 +149,12 @@ pub struct PlanArgs {
     /// Names the run for good: the same key never starts another
     #[arg(long)]
     key: Option<String>,
+    /// A label that `compare` can select the run by
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Run the steps, but send no effect and publish no file
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl PlanArgs {
@@ -132,6 +162,8 @@ impl PlanArgs {
         Submission {
             inputs: self.inputs.into_iter().map(|(name, text)| (name, Given::Text(text))).collect(),
             key: self.key,
+            tags: self.tags,
+            dry_run: self.dry_run,
         }
     }
 }
@@ -147,36 +179,6 @@ pub struct WorkArgs {
 }
 
 #[derive(Args)]
-pub struct AnswerArgs {
-    pub run: String,
-    /// Which of the things that the run waits for is meant
-    #[arg(long)]
-    pub id: Option<String>,
-}
-
-#[derive(Args)]
-#[command(group = clap::ArgGroup::new("outcome").required(true))]
-pub struct ResolveArgs {
-    pub run: String,
-    pub step: String,
-    /// It happened: never send it again
-    #[arg(long, group = "outcome")]
-    pub applied: bool,
-    /// It did not happen: send it once more
-    #[arg(long, group = "outcome")]
-    pub not_applied: bool,
-    /// The body of the answer that the step gets [default: empty]
-    #[arg(long, value_name = "FILE", conflicts_with = "not_applied")]
-    pub response: Option<PathBuf>,
-    /// The status of that answer [default: 200, or a tool's 0]
-    #[arg(long, value_name = "N", conflicts_with = "not_applied")]
-    pub status: Option<u16>,
-    /// Which effect is meant, if the step has several in doubt
-    #[arg(long)]
-    pub id: Option<String>,
-}
-
-#[derive(Args)]
 pub struct RetryArgs {
     pub run: String,
     /// An edited plan to go on with; its modules are pinned anew
@@ -185,9 +187,9 @@ pub struct RetryArgs {
     /// A step that the edited plan renames
     #[arg(long, value_name = "OLD=NEW", requires = "plan", value_parser = renaming)]
     pub map: Vec<(Name, Name)>,
-    /// A step whose result and effects are to be forgotten; if the plan still has it, it sends everything again
+    /// A step or item whose result and effects are to be forgotten; if the plan still has it, it sends everything again
     #[arg(long, value_name = "STEP", requires = "plan")]
-    pub abandon: Vec<Name>,
+    pub abandon: Vec<String>,
     /// Only queue the run, for any worker
     #[arg(long)]
     pub no_wait: bool,

@@ -24,7 +24,7 @@ pub enum ToolCommand {
     /// Register a native program, pinned to its executable's digest
     Add {
         name: Name,
-        /// A variable that the tool gets from the worker's environment
+        /// A variable that the tool gets from the worker's environment; a final * stands for any ending
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         env: Vec<String>,
         /// When it is stopped, and left in doubt
@@ -33,6 +33,9 @@ pub enum ToolCommand {
         /// An exit code after which it may or may not have acted
         #[arg(long, value_name = "N")]
         unknown_exit: Vec<u8>,
+        /// Give it a step's text on stdin, and never as an argument
+        #[arg(long)]
+        stdin: bool,
         /// The program, and its fixed arguments
         #[arg(last = true, required = true)]
         command: Vec<String>,
@@ -47,7 +50,7 @@ impl Session {
     pub(super) async fn secret(&self, command: SecretCommand) -> Result<Exit> {
         match command {
             SecretCommand::Set { name } => {
-                self.stepwell.set_secret(name.clone(), read_secret(&name).map_err(fault)?).await?;
+                self.unlocked().await?.set_secret(name.clone(), read_secret(&name).map_err(fault)?).await?;
                 self.output.result(&json!({ "name": name }), || format!("Stored the secret {name}."))?;
             }
             SecretCommand::List => {
@@ -56,7 +59,7 @@ impl Session {
                 self.output.result(&listed, || names.join("\n"))?;
             }
             SecretCommand::Remove { name } => {
-                self.stepwell.remove_secret(name.clone()).await?;
+                self.unlocked().await?.remove_secret(name.clone()).await?;
                 self.output.result(&json!({ "name": name }), || format!("Removed the secret {name}."))?;
             }
         }
@@ -65,10 +68,13 @@ impl Session {
 
     pub(super) async fn tool(&self, command: ToolCommand) -> Result<Exit> {
         match command {
-            ToolCommand::Add { name, env, timeout, unknown_exit, command } => {
+            ToolCommand::Add { name, env, timeout, unknown_exit, stdin, command } => {
                 let unknown_exits = unknown_exit.into_iter().map(Into::into).collect();
-                let tool =
-                    self.stepwell.add_tool(NewTool { name, command, env, timeout, unknown_exits }).await?;
+                let tool = self
+                    .unlocked()
+                    .await?
+                    .add_tool(NewTool { name, command, env, timeout, unknown_exits, stdin })
+                    .await?;
                 self.output.result(&tool, || tool.sha256.to_string())?;
             }
             ToolCommand::List => {
@@ -87,7 +93,7 @@ impl Session {
                 })?;
             }
             ToolCommand::Remove { name } => {
-                let tool = self.stepwell.remove_tool(name).await?;
+                let tool = self.unlocked().await?.remove_tool(name).await?;
                 self.output.result(&tool, || format!("Removed the tool {}.", tool.name))?;
             }
         }

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use stepwell::{Event, EventKind, Name, Result, RunRef, Status, Stepwell};
+use stepwell::{Event, EventKind, Result, RunRef, Status, Stepwell};
 
 use super::output::{note, one_line, safe};
 use super::report::{duration, mark};
 
 pub const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// In a longer plan, a step that succeeds only moves the bar.
-const MAX_ANNOUNCED_STEPS: usize = 200;
+const MAX_ANNOUNCED_STEPS: u64 = 200;
 
 pub enum Item {
-    Line { step: Name, fence: u32, text: String },
+    Line { step: String, fence: u32, text: String },
     Other(Event),
 }
 
@@ -25,7 +25,7 @@ pub struct Feed<'a> {
     stepwell: &'a Stepwell,
     run: &'a RunRef,
     after: i64,
-    unfinished: HashMap<(Name, u32), Vec<u8>>,
+    unfinished: HashMap<(String, u32), Vec<u8>>,
 }
 
 impl<'a> Feed<'a> {
@@ -48,7 +48,7 @@ impl<'a> Feed<'a> {
                     memchr::memrchr(b'\n', more).map_or(0, |at| text.len() - more.len() + at + 1)
                 }
                 EventKind::Attempt(_) => text.len(),
-                EventKind::Denial(_) => 0,
+                EventKind::Denial(_) | EventKind::WouldSend(_) => 0,
             };
             let rest = text.split_off(whole);
             items.extend(lines(&attempt, &text));
@@ -64,7 +64,7 @@ impl<'a> Feed<'a> {
     }
 }
 
-fn lines((step, fence): &(Name, u32), text: &[u8]) -> Vec<Item> {
+fn lines((step, fence): &(String, u32), text: &[u8]) -> Vec<Item> {
     String::from_utf8_lossy(text)
         .lines()
         .map(|line| Item::Line { step: step.clone(), fence: *fence, text: line.to_owned() })
@@ -75,7 +75,6 @@ fn lines((step, fence): &(Name, u32), text: &[u8]) -> Vec<Item> {
 pub struct Progress<'a> {
     feed: Feed<'a>,
     bar: ProgressBar,
-    announce: bool,
 }
 
 impl<'a> Progress<'a> {
@@ -92,7 +91,7 @@ impl<'a> Progress<'a> {
         let bar = bar
             .with_style(style.expect("the template is valid").progress_chars("━━─"))
             .with_position(done as u64);
-        Ok(Self { feed: Feed::new(stepwell, run, after), bar, announce: total <= MAX_ANNOUNCED_STEPS })
+        Ok(Self { feed: Feed::new(stepwell, run, after), bar })
     }
 
     pub async fn catch_up(&mut self) -> Result<()> {
@@ -118,6 +117,12 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
+    /// Items and undos are known only once they are made.
+    fn advance(&self, step: &str, status: Status) {
+        self.bar.inc(u64::from(status != Status::Pending));
+        self.bar.inc_length(u64::from(status != Status::Pending && step.contains(['[', '.'])));
+    }
+
     fn describe(&self, item: Item) -> Option<String> {
         let (step, kind) = match item {
             Item::Line { step, text, .. } => {
@@ -126,22 +131,26 @@ impl<'a> Progress<'a> {
             Item::Other(event) => (event.step, event.kind),
         };
         match kind {
-            EventKind::Log(_) => None,
+            EventKind::Log(_) | EventKind::WouldSend(_) => None,
             EventKind::Denial(denial) => Some(format!(
                 "{} {step} was denied {}",
                 mark(Status::Failed).for_stderr(),
                 one_line(&denial.request)
             )),
             EventKind::Attempt(attempt) => {
-                let Some(error) = &attempt.error else {
-                    self.bar.inc(1);
-                    return self.announce.then(|| {
-                        format!("{} {step} in {}", mark(attempt.status).for_stderr(), duration(&attempt))
-                    });
+                let Some(error) = attempt.error.as_ref().filter(|_| attempt.status != Status::Skipped) else {
+                    self.advance(&step, attempt.status);
+                    let what = match attempt.status {
+                        Status::Skipped => "was skipped".into(),
+                        Status::Pending => "goes round again".into(),
+                        _ => format!("in {}", duration(&attempt)),
+                    };
+                    let announce = self.bar.length().is_some_and(|steps| steps <= MAX_ANNOUNCED_STEPS);
+                    return announce.then(|| format!("{} {step} {what}", mark(attempt.status).for_stderr()));
                 };
                 let then = if attempt.status == Status::Pending { "; it will be tried again" } else { "" };
                 let cause = one_line(error.message.lines().next().unwrap_or_default());
-                Some(format!("{} {step}: {cause}{then}", mark(Status::Failed).for_stderr()))
+                Some(format!("{} {step}: {cause}{then}", mark(attempt.status).for_stderr()))
             }
         }
     }

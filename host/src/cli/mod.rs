@@ -1,10 +1,15 @@
 //! The command line: it translates a call for the library, and renders the answer.
 
+mod access;
+mod advice;
+mod answers;
 mod args;
 mod capabilities;
+mod compare;
 mod feed;
 mod modules;
 mod output;
+mod oversight;
 mod report;
 mod runs;
 mod working;
@@ -44,6 +49,9 @@ impl From<Blame> for Exit {
 struct Session {
     stepwell: Stepwell,
     output: Output,
+    unlock: access::Unlock,
+    /// Set once the PIN or the token has been read.
+    unlocked: tokio::sync::OnceCell<Stepwell>,
 }
 
 pub fn main() -> ExitCode {
@@ -69,6 +77,10 @@ fn run(cli: Cli) -> Result<Exit> {
         clap_complete::generate(shell, &mut Cli::command(), "stepwell", &mut script);
         return output::write(&script).map(|()| Exit::Done);
     }
+    if let Command::Schema { of } = &cli.command {
+        let schema = if of == "plan" { stepwell::plan_schema() } else { stepwell::policy_schema() };
+        return output::write(format!("{schema:#}\n").as_bytes()).map(|()| Exit::Done);
+    }
     // Every request in flight needs a descriptor, and the usual soft limit is only 1,024.
     let files = getrlimit(Resource::Nofile);
     let _keeps_the_old_limit = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -81,7 +93,14 @@ fn run(cli: Cli) -> Result<Exit> {
         // With a handler, a limit on file size is an error to report, not a death.
         let _handled = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(fault)?;
         let stepwell = Stepwell::open_default()?.in_namespace(cli.namespace);
-        Session { stepwell, output: Output { json: cli.json } }.dispatch(cli.command).await
+        Session {
+            stepwell,
+            output: Output { json: cli.json },
+            unlock: cli.unlock,
+            unlocked: Default::default(),
+        }
+        .dispatch(cli.command)
+        .await
     });
     // A prompt may still be blocked on the terminal.
     runtime.shutdown_background();
@@ -89,6 +108,11 @@ fn run(cli: Cli) -> Result<Exit> {
 }
 
 impl Session {
+    /// Prints the result of a command that is done.
+    fn done(&self, value: &impl serde::Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
+        self.output.result(value, text).map(|()| Exit::Done)
+    }
+
     async fn dispatch(&self, command: Command) -> Result<Exit> {
         match command {
             Command::Run { plan, new, work } => self.run(plan, new, &work).await,
@@ -99,15 +123,19 @@ impl Session {
             Command::List { status, limit } => self.list(status, limit).await,
             Command::Show { run, all } => self.show(&run, all).await,
             Command::Logs { run, step, follow } => self.logs(&run, step, follow).await,
-            Command::Approve(args) => self.answer(args, true).await,
-            Command::Reject(args) => self.answer(args, false).await,
-            Command::Resolve(args) => self.resolve(args).await,
-            Command::Cancel { run } => self.cancel(&run).await,
+            Command::Answer(command) => self.answer(command).await,
+            Command::Compare(args) => self.compare(args).await,
+            Command::Metric(command) => self.metric(command).await,
+            Command::Policy(command) => self.policy(command).await,
+            Command::Halt(args) => self.halt(args).await,
+            Command::Pin(command) => self.pin(command).await,
+            Command::Token(command) => self.token(command).await,
+            Command::Audit(command) => self.audit(command).await,
             Command::Module(command) => self.module(command).await,
             Command::Get { run, path, out } => self.get(&run, &path, out).await,
             Command::Secret(command) => self.secret(command).await,
             Command::Tool(command) => self.tool(command).await,
-            Command::Completions { .. } => {
+            Command::Completions { .. } | Command::Schema { .. } => {
                 unreachable!("it needs no home, and was answered before one was opened")
             }
         }

@@ -15,8 +15,9 @@ impl Session {
         sha256: Option<Digest>,
         yes: bool,
     ) -> Result<Added> {
+        let stepwell = self.unlocked().await?;
         let add = |accept_wider| {
-            self.stepwell.add_module(name.clone(), wasm.clone(), AddOptions { sha256, accept_wider })
+            stepwell.add_module(name.clone(), wasm.clone(), AddOptions { sha256, accept_wider })
         };
         match add(yes).await {
             Err(wider) if wider.code == Code::AsksMore && self.output.can_ask() => {
@@ -54,7 +55,7 @@ impl Session {
                 self.output.result(&module, || describe(&module))?;
             }
             ModuleCommand::Revoke { module, undo } => {
-                let module = self.stepwell.set_revoked(module, !undo).await?;
+                let module = self.unlocked().await?.set_revoked(module, !undo).await?;
                 self.output.result(&module, || {
                     format!("{} {}", if undo { "Restored" } else { "Revoked" }, module.digest)
                 })?;
@@ -64,7 +65,7 @@ impl Session {
     }
 }
 
-fn names(module: &ModuleInfo) -> String {
+pub fn names(module: &ModuleInfo) -> String {
     let names = module.names.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");
     format!(
         "{}{}",

@@ -90,17 +90,24 @@ fn json(value: &impl Serialize) -> String {
 }
 
 /// Lines up cells in columns.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let header = header.map(|title| style(title).dim().to_string());
-    let rows: Vec<_> = [header].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| measure_text_width(&row[at])).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, console::Alignment::Left, None));
+pub fn columns(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header = header.into_iter().map(|title| style(title).dim().to_string()).collect();
+    let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
+    let widths: Vec<usize> = (0..rows[0].len())
+        .map(|at| rows.iter().map(|row| measure_text_width(&row[at])).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| pad_str(cell, *width, console::Alignment::Left, None));
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    columns(header.map(String::from).into(), rows.into_iter().map(Vec::from))
 }
 
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {

@@ -2,9 +2,7 @@
 
 use console::{StyledObject, style};
 use serde_json::Value;
-use stepwell::{
-    Ask, AttemptView, Blame, ChangeKind, EffectStatus, RunView, Status, StepView, WaitKind, Whose,
-};
+use stepwell::{AttemptView, Blame, ChangeKind, Code, EffectStatus, RunView, Status, StepView, Whose};
 
 use super::Exit;
 use super::output::{count, one_line, safe};
@@ -17,7 +15,7 @@ const MAX_OUTPUT_CHARS: usize = 400;
 pub fn exit_for(view: &RunView) -> Exit {
     match view.run.status {
         Status::Succeeded => Exit::Done,
-        status if status.needs_person() => Exit::NeedsPerson,
+        _ if view.needs_person() => Exit::NeedsPerson,
         status if status.is_active() => Exit::Interrupted,
         _ if view.error.as_ref().is_some_and(|error| error.code.blame() == Blame::Host) => Exit::HostFault,
         _ => Exit::Failed,
@@ -52,23 +50,11 @@ pub fn duration(attempt: &AttemptView) -> String {
     }
 }
 
-/// Who may reach what.
-pub fn asks(asks: &[Ask]) -> String {
-    let line = |ask: &Ask| {
-        let (module, digest) = (ask.module.to_string(), ask.digest.to_string());
-        let module = module.split('@').next().unwrap_or_default();
-        let digest = ask
-            .script
-            .map_or_else(|| format!("{digest:.19}"), |hash| format!("script {:.19}", hash.to_string()));
-        format!("  step {} ({module:.40}, {digest}) may {}", ask.step, one_line(&ask.grant))
-    };
-    asks.iter().map(line).collect::<Vec<_>>().join("\n")
-}
-
 pub fn render(view: &RunView, all: bool) -> String {
     let run = &view.run;
     let mut lines = vec![format!(
-        "Run {} of {}: {}",
+        "{} {} of {}: {}",
+        if run.dry_run { "Dry run" } else { "Run" },
         run.id,
         one_line(&run.plan),
         coloured(run.status, run.status).bold()
@@ -80,6 +66,7 @@ pub fn render(view: &RunView, all: bool) -> String {
     let notable = |(index, step): &(usize, &StepView)| {
         all || last < MAX_STEPS
             || *index == last
+            || !step.would_send.is_empty()
             || !matches!(step.status, Status::Succeeded | Status::Pending | Status::Skipped)
     };
     let shown: Vec<_> = view
@@ -98,7 +85,10 @@ pub fn render(view: &RunView, all: bool) -> String {
     if shown.len() <= last {
         lines.push(format!("  and {}; `--all` shows them", count(last + 1 - shown.len(), "more step")));
     }
-    lines.extend(next(view).map(|next| format!("\n{next}")));
+    if !view.output.is_null() {
+        lines.push(format!("\nOutput: {}", preview(&view.output, true)));
+    }
+    lines.extend(super::advice::next(view, all).map(|next| format!("\n{next}")));
     lines.join("\n")
 }
 
@@ -112,6 +102,9 @@ fn headline(step: &StepView) -> String {
             .map(duration),
     );
     parts.extend(step.reused_from.as_ref().map(|run| format!("its key gave the result of run {run}")));
+    parts.extend((step.round > 0).then(|| format!("after {}", count(step.round, "round"))));
+    parts.extend(step.tolerated.then(|| "and the run went on".to_owned()));
+    parts.extend(step.undone.then(|| "then undone".to_owned()));
     parts.extend(step.orphaned.then(|| "but its worker has died".to_owned()));
     parts.extend(
         step.progress.as_ref().map(|at| format!("{:.0}% {}", at.fraction * 100.0, one_line(&at.message))),
@@ -153,6 +146,15 @@ fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
         line
     });
     latest(effects.collect());
+    let whole = |call: &Vec<String>| {
+        call.iter()
+            .map(|line| {
+                one_line(&format!("{line:.*}", if all { usize::from(u16::MAX) } else { MAX_OUTPUT_CHARS }))
+            })
+            .collect::<Vec<_>>()
+            .join("\n  ")
+    };
+    latest(step.would_send.iter().map(|call| format!("would send: {}", whole(call))).collect());
     let denials = step.denials.iter().map(|denial| {
         let remedy =
             denial.grant.as_ref().map(|grant| format!("\n  this would allow it: {}", one_line(grant)));
@@ -187,7 +189,9 @@ fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
     latest(
         step.metrics.iter().map(|(name, value)| format!("metric: {} = {value}", one_line(name))).collect(),
     );
-    if let Some(error) = &step.error {
+    if let Some(error) = step.error.as_ref().filter(|error| error.code == Code::DryRun) {
+        lines.push(format!("the dry run sees no further: {}", one_line(&error.message)));
+    } else if let Some(error) = &step.error {
         lines.push(format!(
             "{} {}",
             coloured(step.status, format!("error[{}]:", error.code)),
@@ -195,7 +199,7 @@ fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
         ));
         lines.extend(error.hint.as_ref().map(|hint| format!("hint: {}", safe(hint))));
     }
-    if step.status == Status::Succeeded && step.output != "" {
+    if step.status == Status::Succeeded && !step.output.is_null() && step.output != "" {
         lines.push(format!("output: {}", preview(&step.output, whole_output)));
     }
     lines
@@ -209,35 +213,4 @@ fn preview(value: &Value, whole: bool) -> String {
     }
     .trim_end()
     .replace('\n', "\n  ")
-}
-
-/// What to type next.
-pub fn next(view: &RunView) -> Option<String> {
-    let id = &view.run.id;
-    let mut advice: Vec<String> = Vec::new();
-    for wait in view.waiting_on.iter().take(MAX_DETAILS) {
-        let step = wait.step.as_deref().unwrap_or_default();
-        let several = view.waiting_on.iter().filter(|other| other.step == wait.step).nth(1).is_some();
-        let which = if several { format!(" --id {}", wait.id) } else { String::new() };
-        advice.push(match wait.kind {
-            WaitKind::Approval => format!(
-                "The policy leaves these grants to you:\n{}\nType one of:\n  stepwell approve {id}\n  stepwell reject {id}",
-                asks(&wait.grants)
-            ),
-            WaitKind::Effect => format!(
-                "Find out whether {} happened, then type one of:\n  stepwell resolve {id} {step}{which} --applied [--response FILE]\n  stepwell resolve {id} {step}{which} --not-applied",
-                one_line(&wait.summary)
-            ),
-            WaitKind::Divergence => format!("Nothing new was sent. Once you have seen to the error of {step}:\n  stepwell retry {id}"),
-            WaitKind::Key | WaitKind::File => format!("Step {step} waits: {}.", wait.summary),
-        });
-    }
-    let unattended = !view.steps.iter().any(|step| step.status == Status::Running && !step.orphaned);
-    advice.extend(match view.run.status {
-        Status::Failed => Some(format!("To see why, and to go on without repeating what is done:\n  stepwell logs {id}\n  stepwell retry {id} [--plan FILE]")),
-        Status::Cancelled => Some(format!("To go on after all, without repeating what is done:\n  stepwell retry {id}")),
-        Status::Pending | Status::Running if unattended => Some(format!("Unless a worker is running, go on with:\n  stepwell retry {id}")),
-        _ => None,
-    });
-    (!advice.is_empty()).then(|| advice.join("\n"))
 }

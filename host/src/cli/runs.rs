@@ -1,4 +1,4 @@
-//! The commands that queue runs, look at them and answer them.
+//! The commands that queue runs and look at them.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use serde_json::json;
-use stepwell::{
-    Code, Entry, Error, PlanSource, Resolution, Result, RunRef, RunView, Size, Status, read_file,
-};
+use stepwell::{Code, Entry, Error, PlanSource, Result, RunRef, RunView, Status};
 
-use super::args::{AnswerArgs, PlanArgs, ResolveArgs};
+use super::args::PlanArgs;
 use super::feed::{Feed, Item, LOOK_EVERY};
 use super::output::{self, count, note, one_line, safe, table};
-use super::{Exit, Session, fault, report};
+use super::{Exit, Session, advice, fault, report};
 
 impl Session {
     pub(super) async fn validate(&self, plan: &Path) -> Result<Exit> {
@@ -33,7 +31,7 @@ impl Session {
             );
             match checked.needs_approval.as_slice() {
                 [] => format!("{valid} It would run unattended."),
-                asks => format!("{valid} These grants would need approval:\n{}", report::asks(asks)),
+                asks => format!("{valid} These grants would need approval:\n{}", advice::asks(asks)),
             }
         };
         if missing.is_empty() {
@@ -46,7 +44,7 @@ impl Session {
     pub(super) async fn submit(&self, args: PlanArgs) -> Result<Exit> {
         let run = self.stepwell.submit(PlanSource::read(&args.plan)?, args.submission()).await?;
         let id_alone = |view: &RunView| {
-            report::next(view).filter(|_| view.run.status.needs_person()).inspect(|next| note(next));
+            advice::next(view, false).filter(|_| view.needs_person()).inspect(|next| note(next));
             view.run.id.clone()
         };
         self.queued(&run, id_alone).await
@@ -56,7 +54,7 @@ impl Session {
     pub(super) async fn queued(&self, run: &RunRef, text: impl FnOnce(&RunView) -> String) -> Result<Exit> {
         let view = self.stepwell.show(run).await?;
         self.output.result(&view, || text(&view))?;
-        Ok(if view.run.status.needs_person() { Exit::NeedsPerson } else { Exit::Done })
+        Ok(if view.needs_person() { Exit::NeedsPerson } else { Exit::Done })
     }
 
     pub(super) async fn list(&self, status: Option<Status>, limit: u32) -> Result<Exit> {
@@ -80,7 +78,7 @@ impl Session {
         self.print(&self.stepwell.find(run).await?, all).await
     }
 
-    async fn print(&self, run: &RunRef, all: bool) -> Result<Exit> {
+    pub(super) async fn print(&self, run: &RunRef, all: bool) -> Result<Exit> {
         let view = self.stepwell.show(run).await?;
         self.output.result(&view, || report::render(&view, all)).map(|()| Exit::Done)
     }
@@ -95,7 +93,8 @@ impl Session {
             let mut text = String::new();
             for item in items {
                 match (item, &only) {
-                    (Item::Line { step, .. }, Some(only)) if *step != **only => {}
+                    (Item::Line { step, .. }, Some(only))
+                        if step != *only && !step.starts_with(&format!("{only}[")) => {}
                     (Item::Line { step, fence, text }, _) if self.output.json => {
                         records.push(json!({ "step": step, "fence": fence, "line": text }))
                     }
@@ -110,7 +109,7 @@ impl Session {
         };
         let mut feed = Feed::new(&self.stepwell, &run, 0);
         loop {
-            let more = follow && self.stepwell.status(&run).await?.is_active();
+            let more = follow && self.stepwell.is_active(&run).await?;
             while let Some(items) = feed.next().await? {
                 print(items)?;
             }
@@ -157,39 +156,5 @@ impl Session {
             Err(_) => json!({ "path": path, "size": bytes.len(), "base64": BASE64_STANDARD.encode(&bytes) }),
         };
         self.output.result(&value, || safe(&String::from_utf8_lossy(&bytes))).map(|()| Exit::Done)
-    }
-
-    pub(super) async fn answer(&self, args: AnswerArgs, approve: bool) -> Result<Exit> {
-        let run = self.stepwell.find(&args.run).await?;
-        match approve {
-            true => self.stepwell.approve(&run, args.id, None).await?,
-            false => self.stepwell.reject(&run, args.id).await?,
-        }
-        self.print(&run, false).await
-    }
-
-    pub(super) async fn resolve(&self, args: ResolveArgs) -> Result<Exit> {
-        let run = self.stepwell.find(&args.run).await?;
-        let body =
-            args.response.map(|file| read_file(&file, Size::mib(256))).transpose()?.unwrap_or_default();
-        let resolution = if args.applied {
-            Resolution::Applied { status: args.status, body }
-        } else {
-            Resolution::NotApplied
-        };
-        let frozen = self.stepwell.resolve(&run, args.step, args.id, resolution).await?;
-        if let Some(pid) = frozen.filter(|_| args.not_applied) {
-            note(&format!(
-                "warning: process {pid}, which was sending this, is still alive. If it was frozen just before \
-                 sending, it may yet do so when it wakes. Kill it before you go on."
-            ));
-        }
-        self.print(&run, false).await
-    }
-
-    pub(super) async fn cancel(&self, run: &str) -> Result<Exit> {
-        let run = self.stepwell.find(run).await?;
-        self.stepwell.cancel(&run).await?;
-        self.print(&run, false).await
     }
 }

@@ -1,12 +1,15 @@
 //! The commands that run steps: `run`, `retry` and `work`.
 
-use stepwell::{Edit, PlanSource, Result, RunRef, RunView, Status, Submitted, Worker};
+use stepwell::{
+    ApproveOptions, Difference, Edit, PlanSource, Result, RunRef, RunView, Status, Submitted, WaitKind,
+    Worker,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::{PlanArgs, RetryArgs, WorkArgs};
 use super::feed::{LOOK_EVERY, Progress};
-use super::output::{confirm, note};
-use super::{Exit, Session, fault, report};
+use super::output::{confirm, note, one_line};
+use super::{Exit, Session, advice, fault, report};
 
 /// Ctrl-C, and its equivalent from a service manager.
 struct Interrupts([Signal; 2]);
@@ -65,13 +68,20 @@ impl Session {
         let worker = if args.no_wait { None } else { Some(self.stepwell.worker(args.work.lease).await?) };
         match args.plan {
             Some(plan) => {
-                self.stepwell
-                    .retry_edited(
-                        &run,
-                        PlanSource::read(plan)?,
-                        Edit { map: args.map, abandon: args.abandon },
-                    )
+                let stepwell = if args.map.is_empty() && args.abandon.is_empty() {
+                    &self.stepwell
+                } else {
+                    self.unlocked().await?
+                };
+                for Difference { step, change, kept } in stepwell
+                    .retry_edited(&run, PlanSource::read(plan)?, Edit::new(args.map, args.abandon))
                     .await?
+                {
+                    note(&format!(
+                        "{step}: {change}{}",
+                        if kept { "; it has finished, and is not run again" } else { "" }
+                    ));
+                }
             }
             None => self.stepwell.retry(&run).await?,
         }
@@ -105,7 +115,7 @@ impl Session {
                 () = interrupts.next() => return Ok(Exit::Interrupted),
             };
             // A person may have queued a step between the end of the work and this look.
-            if worker.is_stopping() || !(answered || view.run.status.is_active()) {
+            if worker.is_stopping() || !(answered || (view.run.status.is_active() && !view.needs_person())) {
                 break view;
             }
         };
@@ -138,13 +148,23 @@ impl Session {
     /// On a terminal, asks for the approval that a run lacks. Says whether it was answered.
     async fn ask_approval(&self, run: &RunRef, view: &RunView) -> Result<bool> {
         let at_terminal = self.output.can_ask();
-        let Some(wait) = view.waiting_on.iter().find(|wait| at_terminal && !wait.grants.is_empty()) else {
+        let Some(wait) = view.waiting_on.iter().find(|wait| at_terminal && wait.kind == WaitKind::Approval)
+        else {
             return Ok(false);
         };
-        note(&format!("The policy leaves these grants to you:\n{}", report::asks(&wait.grants)));
-        match confirm("Approve them for this run?").await {
-            Some(true) => self.stepwell.approve(run, None, Some(wait.grants.clone())).await.map(|()| true),
-            Some(false) => self.stepwell.reject(run, None).await.map(|()| true),
+        view.inputs
+            .iter()
+            .for_each(|(name, value)| note(&format!("The input {name} is {}", one_line(&value.to_string()))));
+        note(&advice::approval(wait, true));
+        let id = Some(wait.id.clone());
+        match confirm("Approve this, for this run?").await {
+            Some(true) => self
+                .unlocked()
+                .await?
+                .approve(run, ApproveOptions { id, ..ApproveOptions::default() })
+                .await
+                .map(|()| true),
+            Some(false) => self.unlocked().await?.reject(run, id).await.map(|()| true),
             None => Ok(false),
         }
     }

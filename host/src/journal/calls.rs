@@ -8,11 +8,11 @@ use tokio::task::AbortHandle;
 
 use super::effects::Effect;
 use super::way::Permit;
-use super::{Charge, Journal, State, encode};
+use super::{Charge, Journal, State};
 use crate::error::{Code, Error, Result};
 use crate::files::Seen;
 use crate::ledger::Denial;
-use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint};
+use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, encode};
 use crate::net::Patience;
 
 /// The time-outs that a guest set on a request.
@@ -125,8 +125,7 @@ impl Journal {
         });
 
         let past = state.recorded.remove(&id);
-        state.unreplayed -=
-            usize::from(past.as_ref().is_some_and(|past| past.status != EffectStatus::NotApplied));
+        state.unreplayed -= usize::from(past.as_ref().is_some_and(|past| past.required));
         if let Some(answer) =
             past.as_ref().and_then(|past| past.answer.clone()).or_else(|| state.tape.play_answer(id))
         {
@@ -135,6 +134,11 @@ impl Journal {
             return Ok(exchange);
         }
         match permit.and_then(|permit| state.spend(&permit, &exchange, &call).map(|()| permit)) {
+            Ok(_) if exchange.is_effect() && self.lease.context.dry => {
+                charge.keep();
+                state.held_back.get_or_insert_with(|| call.clone());
+                self.would_send(call.lines());
+            }
             Ok(permit) if exchange.is_effect() => {
                 charge.keep();
                 let effect = Effect {
@@ -189,7 +193,11 @@ impl Journal {
     /// Effects of earlier attempts count from the start: a new one may be asked for before they are replayed.
     pub(super) fn count_recorded(&self) {
         let state = &mut *self.state.lock();
-        for past in state.recorded.values().filter(|past| past.status != EffectStatus::NotApplied) {
+        for past in state
+            .recorded
+            .values()
+            .filter(|past| matches!(past.status, EffectStatus::Applied | EffectStatus::Unknown))
+        {
             if let Ok(Permit { budget: Some((grant, _)), .. }) =
                 self.authorise(&past.call, Timeouts::default())
             {

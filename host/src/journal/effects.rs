@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::way::{Outcome, Permit, Ready};
-use super::{Exchange, Journal, Past, encode};
+use super::{Exchange, Journal, Past, needs_approval};
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey};
-use crate::model::effect::{Answer, Call, CallId, EffectStatus};
+use crate::model::effect::{Answer, Call, CallId, EffectStatus, encode};
 
 /// An effect that starts at the end of the attempt's time still gets this long, or it would be in doubt for nothing.
 const GRACE: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ pub(super) struct Effect {
     pub segment: u32,
     /// Abandoned effects that must be answered first.
     pub after: Vec<Arc<Exchange>>,
-    /// Its record, if a person found that it did not happen.
+    /// Its record, if a person approved it or found that it did not happen.
     pub past: Option<Past>,
 }
 
@@ -44,6 +44,10 @@ impl Journal {
                 |unreplayed| unreplayed == 0 && effect.after.iter().all(|earlier| earlier.has_answer());
             self.until(|state| turn(state.unreplayed).then_some(())).await;
             self.claim_files_for_effect().await?;
+            if effect.permit.approve && effect.past.is_none() && self.outside.understudy.is_none() {
+                self.intend(effect, id, EffectStatus::Held).0.await?;
+                return Err(needs_approval());
+            }
             self.prepare(&effect.call, &effect.permit).await
         };
         let ready = tokio::select! {
@@ -52,8 +56,11 @@ impl Journal {
             ready = prepare => ready?,
         };
         let asked = Instant::now();
-        let (intent, key) =
-            self.intend(effect, id, if ready.can_send() { Commit::Synced } else { Commit::Unsynced });
+        let (intent, key) = self.intend(
+            effect,
+            id,
+            if ready.can_send() { EffectStatus::Unknown } else { EffectStatus::Refused },
+        );
         let row = intent.await?;
         let outcome = self.send(ready, &effect.call, key.as_ref(), asked).await?;
         self.record(row, &outcome).await?;
@@ -69,7 +76,13 @@ impl Journal {
     }
 
     /// Queues the intent while the state is locked, so that segments reach the ledger in order.
-    fn intend(&self, effect: &Effect, id: CallId, commit: Commit) -> (Receipt<EffectId>, Option<SentKey>) {
+    fn intend(
+        &self,
+        effect: &Effect,
+        id: CallId,
+        status: EffectStatus,
+    ) -> (Receipt<EffectId>, Option<SentKey>) {
+        let commit = if status == EffectStatus::Refused { Commit::Unsynced } else { Commit::Synced };
         let (ledger, lease) = (&self.outside.ledger, self.lease.clone());
         if let Some(Past { row, key, .. }) = &effect.past {
             let row = *row;
@@ -85,6 +98,7 @@ impl Journal {
         let key = effect.permit.key_for(&effect.call, || id.idempotency_key(&nonce));
         let due = state.unsaved.iter().take_while(|(number, _)| *number <= effect.segment).count();
         let intent = Intent {
+            status,
             nonce,
             segments: state.unsaved.drain(..due).collect(),
             segment: effect.segment,

@@ -103,7 +103,7 @@ impl Journal {
         let stale = self.with_view(|view| view.verify().and_then(|()| first_changed(earlier))).await?;
         // A retry after this very error is a person's word to go on.
         let overruled =
-            self.lease.previous_error.as_ref().is_some_and(|error| error.code == Code::FileConflict);
+            self.lease.carried.previous_error.as_ref().is_some_and(|error| error.code == Code::FileConflict);
         stale.filter(|_| !overruled).map_or(Ok(()), |path| {
             let message =
                 format!("{} has changed since the step read it and then made an effect", path.display());

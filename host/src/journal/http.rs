@@ -76,6 +76,7 @@ impl Journal {
             http: Some(Box::new(HttpPermit { grant: grant.clone(), route, patience })),
             destination,
             resend_window: grant.resend_window(),
+            approve: grant.approve,
             budget: grant.max.map(|max| (position, max)),
         })
     }
@@ -86,7 +87,8 @@ impl Journal {
         request: &Request,
         permit: &'a HttpPermit,
     ) -> Result<Way<'a>> {
-        let exposed = self.lease.step().spec.grants.sends_secrets_to(&permit.route.target);
+        let exposed =
+            self.lease.context.plan.secrets.iter().any(|(_, scope)| scope.covers_host(&permit.route.target));
         let (request, secrets) = self.with_secrets(request, permit, exposed)?;
         Ok(match self.outside.client.connect(&permit.route).await {
             Ok(line) => {
@@ -105,18 +107,26 @@ impl Journal {
         })
     }
 
-    /// The request to send, and every secret of the step: a server may echo what another request gave it.
+    /// The request to send, and the secrets to search its response for.
     fn with_secrets(
         &self,
         request: &Request,
         permit: &HttpPermit,
         exposed: bool,
     ) -> Result<(Request, Vec<Arc<Secret>>)> {
-        let (grants, target) = (&self.lease.step().spec.grants, &permit.route.target);
+        let (plan, target) = (&self.lease.context.plan, &permit.route.target);
         let mut request = Request { url: target.url().to_string(), ..request.clone() };
         let mut all: Vec<Arc<Secret>> = Vec::new();
-        for name in grants.secret_names() {
-            let secret = self.outside.vault.get(&self.lease.context.namespace, name)?;
+        for name in plan.secrets.iter().map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>() {
+            let secret = match self.outside.vault.get(&self.lease.context.namespace, name) {
+                Err(gone)
+                    if gone.code == Code::SecretMissing
+                        && !permit.grant.secrets.iter().any(|granted| granted.name == *name) =>
+                {
+                    continue;
+                }
+                secret => secret?,
+            };
             let spots = permit
                 .grant
                 .secrets
@@ -151,7 +161,12 @@ impl Journal {
             answer,
             note: format!("the server answered {status}"),
         };
-        match line.send(request, limit, patience).await {
+        let sent = line.send(request, limit, patience).await;
+        if let Sent::Answered(response) = &sent {
+            let state = &mut self.state.lock();
+            state.retry_after_ms = state.retry_after_ms.max(retry_after_ms(response).unwrap_or_default());
+        }
+        match sent {
             Sent::Answered(response) if secrets.is_empty() => {
                 answered(response.status, Answer::Response(response))
             }
@@ -173,6 +188,25 @@ impl Journal {
             }
         }
     }
+}
+
+/// What a 429 or a 503 asks for, up to a day.
+fn retry_after_ms(response: &Response) -> Option<i64> {
+    let (_, value) = response
+        .headers
+        .iter()
+        .find(|(name, _)| name == "retry-after" && matches!(response.status, 429 | 503))?;
+    let value = str::from_utf8(value).ok()?.trim();
+    let until = || httpdate::parse_http_date(value).ok()?.duration_since(std::time::SystemTime::now()).ok();
+    Some(
+        value
+            .parse()
+            .ok()
+            .map(Duration::from_secs)
+            .or_else(until)?
+            .min(Duration::from_secs(86_400))
+            .as_millis() as i64,
+    )
 }
 
 /// The grant that would allow a request, as a plan spells it.

@@ -32,8 +32,9 @@ use crate::error::{Code, Error, Result};
 use crate::files::View;
 use crate::home::{Home, PolicyFile};
 use crate::ledger::{EffectId, Lease, Ledger, Recorded, SentKey};
-use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, ToolReply};
+use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, ToolReply, decode, encode};
 use crate::model::limits::Limits;
+use crate::model::policy::Policy;
 use crate::net::Client;
 use crate::secrets::Vault;
 
@@ -49,6 +50,18 @@ pub struct Outside {
     pub vault: Vault,
     /// Present in a rehearsal, where nothing leaves.
     pub understudy: Option<Arc<dyn Understudy>>,
+}
+
+impl Outside {
+    /// What anything that leaves is checked against.
+    pub fn policy_now(&self) -> Result<Arc<Policy>> {
+        self.policy.now(self.ledger.peek(|tx| tx.accepted_policy())?)
+    }
+
+    /// Good enough to start an attempt by.
+    pub fn recent_policy(&self) -> Result<Arc<Policy>> {
+        self.policy.recent().map_or_else(|| self.policy_now(), Ok)
+    }
 }
 
 pub struct Journal {
@@ -84,6 +97,8 @@ struct State {
     spent: HashMap<usize, u32>,
     /// Some effect of the step has an intent.
     has_sent: bool,
+    /// The longest that a server has asked to be left alone for.
+    retry_after_ms: i64,
     /// Effects that are being seen through.
     unfinished: usize,
     timers: u64,
@@ -100,18 +115,11 @@ struct State {
 struct Past {
     row: EffectId,
     status: EffectStatus,
+    /// Nothing new is sent until it has been replayed.
+    required: bool,
     call: Arc<Call>,
     key: Option<SentKey>,
     answer: Option<Arc<Answer>>,
-}
-
-fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes)
-        .map_err(|cause| Error::new(Code::Ledger, format!("a stored journal is damaged: {cause}")))
-}
-
-fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("the journal's types have a known length")
 }
 
 /// The stored answer for an effect that a person says has happened.
@@ -126,6 +134,10 @@ pub fn resolved_answer(call: &[u8], status: Option<u16>, body: Vec<u8>) -> Resul
     }))
 }
 
+fn needs_approval() -> Error {
+    Error::new(Code::ApprovalNeeded, "an effect waits for approval")
+}
+
 impl Journal {
     pub fn new(
         outside: Arc<Outside>,
@@ -138,7 +150,11 @@ impl Journal {
         let segments: Vec<Segment> = segments.iter().map(|segment| decode(segment)).collect::<Result<_>>()?;
         let mut recorded = HashMap::with_capacity(effects.len());
         for effect in effects {
+            if effect.status == EffectStatus::Held {
+                return Err(needs_approval());
+            }
             let past = Past {
+                required: effect.required,
                 row: effect.id,
                 status: effect.status,
                 call: decode(&effect.call)?,
@@ -154,7 +170,8 @@ impl Journal {
             has_sent: !recorded.is_empty(),
             spent: HashMap::new(),
             revoked: None,
-            unreplayed: recorded.values().filter(|past| past.status != EffectStatus::NotApplied).count(),
+            retry_after_ms: 0,
+            unreplayed: recorded.values().filter(|past| past.required).count(),
             recorded,
             held_back: None,
             seen: HashMap::new(),
@@ -200,7 +217,7 @@ impl Journal {
     /// Ends the attempt with this error, unless it is ending already. Returns the error, to trap with.
     pub fn stop(&self, why: Error) -> Error {
         let mut state = self.state.lock();
-        if matches!(why.code, Code::Cancelled | Code::WorkerLost | Code::ModuleRevoked) {
+        if matches!(why.code, Code::Cancelled | Code::WorkerLost | Code::ModuleRevoked | Code::Halted) {
             state.revoked = Some(why.clone());
         }
         let why = state.stop.get_or_insert(why).clone();
@@ -218,7 +235,9 @@ impl Journal {
         {
             let mut state = self.state.lock();
             let out_of_time = state.stop.as_ref().is_none_or(|stop| stop.code == Code::TimeLimit);
-            if state.unreplayed > 0 && out_of_time && (succeeded || state.held_back.is_some()) {
+            if self.lease.context.dry && out_of_time && state.held_back.is_some() {
+                state.stop = Some(state.end_of_sight());
+            } else if state.unreplayed > 0 && out_of_time && (succeeded || state.held_back.is_some()) {
                 state.stop = Some(state.divergence());
             }
             state.closed = !succeeded;
@@ -237,6 +256,10 @@ impl Journal {
         }
     }
 
+    pub fn retry_after_ms(&self) -> i64 {
+        self.state.lock().retry_after_ms
+    }
+
     pub fn wall_clock(&self) -> Duration {
         self.observe(Tape::wall_clock)
     }
@@ -250,7 +273,7 @@ impl Journal {
     }
 
     pub fn previous_error(&self) -> Option<PreviousError> {
-        let live = self.lease.previous_error.as_deref().map(|error| PreviousError {
+        let live = self.lease.carried.previous_error.as_ref().map(|error| PreviousError {
             code: error.step_code.as_deref().unwrap_or(error.code.as_str()).to_owned(),
             message: error.message.clone(),
         });
@@ -278,30 +301,36 @@ impl Journal {
 }
 
 impl State {
+    /// Where a dry run stops.
+    fn end_of_sight(&self) -> Error {
+        let effect = self.held_back.as_ref().map(|call| call.summary()).unwrap_or_default();
+        Error::new(Code::DryRun, format!("what it does next depends on the answer to {effect}"))
+    }
+
     /// The error for a guest that cannot reach the effects that its journal records.
     fn divergence(&self) -> Error {
-        let unreplayed = self.recorded.values().filter(|past| past.status != EffectStatus::NotApplied);
+        let unreplayed = self.recorded.values().filter(|past| past.required);
         let similar =
             |past: &Past| self.held_back.as_ref().is_some_and(|new| new.summary() == past.call.summary());
         let Some(past) = unreplayed.min_by_key(|past| (!similar(past), past.row)) else {
             return Error::internal("a divergence without a recorded effect");
         };
+        let sent = if past.status == EffectStatus::Approved { "had approval for" } else { "sent" };
         let message = match &self.held_back {
             Some(new) => format!(
-                "an earlier attempt sent {}, and this one asks for something else, which was not sent (- then, + now):{}",
+                "an earlier attempt {sent} {}, and this one asks for something else, which was not sent (- then, + now):{}",
                 past.call.summary(),
                 past.call.difference(new)
             ),
             None => format!(
-                "an earlier attempt sent {}, and this one finished without doing so",
+                "an earlier attempt {sent} {}, and this one finished without doing so",
                 past.call.summary()
             ),
         };
-        Error::new(Code::Diverged, message).hint(format!(
-            "the likely cause is a changed file, module or input; put it back and type `stepwell retry RUN`, \
-             or give up the journal's {} unreplayed effect(s) with `--plan FILE --abandon STEP`",
-            self.unreplayed
-        ))
+        Error::new(Code::Diverged, message).hint(
+            "the likely cause is a changed file, module or input: put it back and type `stepwell retry RUN`, \
+             or let the step go its new way with `stepwell resolve RUN STEP --continue`",
+        )
     }
 }
 

@@ -38,6 +38,10 @@ impl Journal {
         }
     }
 
+    pub(super) fn would_send(&self, lines: Vec<String>) {
+        self.notes.lock().unsaved.would_send.push(lines);
+    }
+
     pub fn take_notes(&self) -> Notes {
         std::mem::take(&mut self.notes.lock().unsaved)
     }

@@ -25,6 +25,7 @@ impl Journal {
             http: None,
             destination: (grant.resend != Resend::Always).then(|| format!("tool {}", grant.name)),
             resend_window: grant.resend_window(),
+            approve: grant.approve,
             budget: grant.max.map(|max| (grants.http.len() + position, max)),
         })
     }
@@ -40,26 +41,26 @@ impl Journal {
     }
 
     pub(super) async fn run_tool(&self, tool: &Tool, call: &ToolCall, key: Option<&SentKey>) -> Outcome {
+        let directory = self.lease.step().spec.agent.as_ref().map_or(&tool.directory, |agent| &agent.folder);
         let running =
-            tools::run(tool, call, &tool.directory, key.map(|key| &*key.value), self.limits.response.bytes());
+            tools::run(tool, call, directory, key.map(|key| &*key.value), self.limits.response.bytes());
         let ran = tokio::select! {
             ran = tokio::time::timeout(tool.timeout.0, running) => ran,
             why = self.until(|state| state.revoked.clone()) => return Outcome::unknown(format!("the tool was stopped, because {why}")),
         };
-        let exited = |code, answer| Outcome {
-            status: if tool.unknown_exits.contains(&code) {
-                EffectStatus::Unknown
+        let exited = |code, answer| {
+            let note = format!("the tool exited with status {code}");
+            if tool.unknown_exits.contains(&code) {
+                Outcome::unknown(note)
             } else {
-                EffectStatus::Applied
-            },
-            answer,
-            note: format!("the tool exited with status {code}"),
+                Outcome { status: EffectStatus::Applied, answer, note }
+            }
         };
         match ran {
             Ok(Ran::Exited(reply)) => exited(reply.exit_code, Answer::Tool(reply)),
             Ok(Ran::TooLarge(code)) => exited(code, Answer::TooLarge),
             Ok(Ran::NotStarted(cause)) => {
-                let note = format!("the tool did not start in {}: {cause}", tool.directory.display());
+                let note = format!("the tool did not start in {}: {cause}", directory.display());
                 Outcome::refused(Answer::NotStarted(note.clone()), note)
             }
             Ok(Ran::Lost(note)) => Outcome::unknown(note),

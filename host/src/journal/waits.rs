@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tape::Event;
-use super::{Exchange, Journal, Revealed, State};
+use super::{Exchange, Journal, Revealed};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::Answer;
 
@@ -102,10 +102,16 @@ impl Journal {
         Ok(happened)
     }
 
-    /// The guest's steady time, and whether it waits only for new effects that in turn wait for it.
+    /// The guest's steady time, and whether it waits for effects that will never be sent.
     fn look(&self, pending: &[Pending]) -> (u64, Result<()>) {
         let state = self.state.lock();
-        (state.tape.steady_now(), if state.is_stuck(pending) { Err(state.divergence()) } else { Ok(()) })
+        let held = |one: &Pending| matches!(one, Pending::Answer(exchange) if exchange.is_effect() && !exchange.has_answer());
+        let stuck = match () {
+            () if self.lease.context.dry && pending.iter().any(held) => Err(state.end_of_sight()),
+            () if state.unreplayed > 0 && pending.iter().all(held) => Err(state.divergence()),
+            () => Ok(()),
+        };
+        (state.tape.steady_now(), stuck)
     }
 
     /// Lets the guest see an answer. From now on a retry must see the same one.
@@ -124,12 +130,5 @@ impl Journal {
             Answer::TooLarge => Err(self.stop(self.limits.exceeded(Code::ResponseLimit))),
             _ => Ok(()),
         }
-    }
-}
-
-impl State {
-    fn is_stuck(&self, pending: &[Pending]) -> bool {
-        let held = |one: &Pending| matches!(one, Pending::Answer(exchange) if exchange.is_effect() && !exchange.has_answer());
-        self.unreplayed > 0 && !pending.is_empty() && pending.iter().all(held)
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Permit {
     /// Where it goes, if it is an effect.
     pub destination: Option<String>,
     pub resend_window: Option<Span>,
+    /// A person approves each effect.
+    pub approve: bool,
     /// The grant's position among all of the step's, and the effects that it allows.
     pub budget: Option<(usize, u32)>,
 }
@@ -101,7 +103,7 @@ impl Journal {
     }
 
     pub(super) fn check_policy(&self) -> Result<()> {
-        self.outside.policy.now()?.permit(self.lease.step())
+        self.outside.policy_now()?.permit(self.lease.step())
     }
 
     pub(super) fn deny_call(&self, call: &Call, reason: &str, grant: Option<String>) {

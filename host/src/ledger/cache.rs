@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-use super::runs::RunSeq;
+use super::slots::RunSeq;
 use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
 use crate::model::check::{Contract, World, check};
@@ -63,6 +63,10 @@ impl World for Pinned {
 
     fn directory(&mut self, path: &Path) -> Result<PathBuf> {
         Ok(path.to_owned())
+    }
+
+    fn is_trusted(&self) -> bool {
+        true
     }
 
     fn secret(&mut self, _: &Name) -> Result<()> {

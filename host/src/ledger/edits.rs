@@ -1,73 +1,96 @@
-//! Giving a run an edited plan, while keeping what it has done.
+//! Giving a run an edited plan, and working out again what is left of a run to do.
 
 use std::collections::{HashMap, HashSet};
 
 use rusqlite::params;
 
 use super::RunRef;
-use super::claims::StepKey;
 use super::effects::JournalId;
 use super::runs::wrong_state;
+use super::slots::{RunSeq, Slot, StepKey};
 use super::submit::StoredPlan;
-use super::tx::Tx;
+use super::tx::{Json, Tx, row};
 use crate::error::{Code, Error, Result};
-use crate::model::edit::Edit;
+use crate::model::edit::{Difference, Edit, differences};
+use crate::model::plan::Plan;
 use crate::model::policy::Ask;
-use crate::model::state::Status;
+use crate::model::state::State;
+
+row! {
+    struct Row {
+        key: StepKey,
+        node: u32,
+        item: Option<u32>,
+        undoes: Option<StepKey>,
+        state: State,
+        journal: Option<JournalId>,
+        changed_files: bool,
+    }
+}
+
+impl Row {
+    fn slot(&self) -> Slot {
+        Slot { key: self.key, node: self.node, item: self.item, undoes: self.undoes }
+    }
+}
 
 impl Tx<'_> {
+    fn rows(&self, run: RunSeq) -> Result<Vec<Row>> {
+        self.all(
+            "SELECT id, node, item, undoes, coalesce(kept, status), journal, files IS NOT NULL FROM steps WHERE id BETWEEN ? AND ?",
+            StepKey::range(run),
+        )
+    }
+
     /// Retries a run under another plan. A step keeps its result and its journal by its id.
-    pub fn retry_edited(&self, run: &RunRef, new: &StoredPlan, edit: &Edit, asks: &[Ask]) -> Result<()> {
+    pub fn retry_edited(
+        &self,
+        run: &RunRef,
+        new: &StoredPlan,
+        edit: &Edit,
+        asks: &[Ask],
+    ) -> Result<Vec<Difference>> {
         self.recover()?;
-        let status = self.run_status(run.seq)?;
-        if status == Status::Succeeded || self.has_step(run.seq, Status::Running)? {
-            return Err(wrong_state(run, status, "its plan cannot be edited now"));
+        let (state, old) = (self.run_row(run.seq)?.state, self.plan_of(run)?);
+        if (state == State::Succeeded && !edit.reopen) || self.has_step(run.seq, State::Running)? {
+            return Err(wrong_state(run, state, "its plan cannot be edited now"));
         }
-        self.check_inputs(run, new)?;
-        let old = self.plan_of(run)?;
-        let rows: Vec<(StepKey, bool, Option<JournalId>)> = self.all(
-            "SELECT id, status = 'succeeded', journal FROM steps WHERE id BETWEEN ? AND ?",
-            StepKey::range(run.seq),
-        )?;
-        let mut with_effects = HashSet::new();
-        for (step, _, journal) in &rows {
-            if self.has_committed(*step)? {
-                return Err(wrong_state(run, status, "has files to put in place first; retry it as it is"));
+        self.check_inputs(run, &new.plan)?;
+        let was_shown = !self.approvals(run)?.is_empty();
+        for label in edit.abandon.iter().filter(|label| label.contains(['[', '.'])) {
+            self.forget(self.find_step(run, label)?)?;
+        }
+        let (rows, mut with_effects) = (self.rows(run.seq)?, HashSet::new());
+        for row in &rows {
+            if self.has_committed(row.key)? {
+                return Err(wrong_state(run, state, "has files to put in place first; retry it as it is"));
             }
-            self.release_files(*step)?;
-            if self.has_sent(*journal, *step)? {
-                with_effects.insert(step.index());
-            }
+            with_effects.extend(self.has_sent(row.journal, row.key)?.then_some(row.node as usize));
+            self.release_files(row.key)?;
+            self.execute(
+                "UPDATE effects SET status = 'refused' WHERE journal = ? AND status IN ('held', 'approved')",
+                [row.journal],
+            )?;
         }
         let positions = edit.positions(&old, &new.plan, &with_effects)?;
-
-        // Rows step aside to negative ids, so that none lands on another that has yet to move.
-        self.execute("UPDATE steps SET id = -id WHERE id BETWEEN ? AND ?", StepKey::range(run.seq))?;
-        let mut done = HashMap::new();
-        for (step, succeeded, _) in &rows {
-            match positions[step.index()] {
-                Some(index) => {
-                    done.insert(index, *succeeded);
-                    self.execute(
-                        "UPDATE steps SET id = ? WHERE id = -?",
-                        [StepKey::new(run.seq, index), *step],
-                    )?
-                }
-                None => self.execute("DELETE FROM steps WHERE id = -?", [step])?,
-            };
-        }
-        self.count_needs_again(run, new, &done)?;
-        self.rename_events(run, edit)?;
+        self.move_rows(run.seq, &rows, &positions, &new.plan)?;
+        self.follow_renames(run.seq, edit, &new.plan)?;
         self.store_plan(new)?;
-        self.execute("UPDATE runs SET plan = ?, careful = 1 WHERE seq = ?", params![new.digest, run.seq])?;
-        self.queue(run, asks, &[Status::Failed])?;
-        rows.iter().filter_map(|(_, _, journal)| *journal).try_for_each(|journal| self.wake(journal, None))
+        self.execute(
+            "UPDATE runs SET plan = ?, careful = 1, recount = 1, edited_unapproved = ?, deadline = NULL WHERE seq = ?",
+            params![new.digest, was_shown, run.seq],
+        )?;
+        let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
+        let finished: HashSet<usize> = done.filter_map(|row| positions[row.node as usize]).collect();
+        self.reopen(run, asks)?;
+        rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;
+        Ok(differences(&old, &new.plan, &positions, |node| finished.contains(&node)))
     }
 
     /// The run's inputs stay as they are, so the plan can read only those.
-    fn check_inputs(&self, run: &RunRef, new: &StoredPlan) -> Result<()> {
+    fn check_inputs(&self, run: &RunRef, plan: &Plan) -> Result<()> {
         let inputs = self.inputs(run.seq, &run.id)?;
-        for (name, spec) in &new.plan.inputs {
+        for (name, spec) in &plan.head.inputs {
             let fits = inputs
                 .get(&**name)
                 .ok_or("the run has no value for it".into())
@@ -80,45 +103,134 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// `done` says, for each step that has a row, whether it succeeded. Those that can start are left as failed.
-    fn count_needs_again(&self, run: &RunRef, new: &StoredPlan, done: &HashMap<usize, bool>) -> Result<()> {
-        let succeeded = |index: &usize| done.get(index) == Some(&true);
-        for (index, step) in new.plan.steps.iter().enumerate().filter(|(index, _)| !succeeded(index)) {
-            // A finished step may now stand behind an unfinished one, whose output this step reads through it.
-            if let Some(source) =
-                step.reads.iter().find(|source| !succeeded(source) && !step.needs.contains(source))
-                && new
-                    .plan
-                    .steps
-                    .iter()
-                    .enumerate()
-                    .any(|(at, between)| succeeded(&at) && !between.needs.iter().all(succeeded))
-            {
-                let (reader, source) = (&step.spec.id, &new.plan.steps[*source].spec.id);
-                return Err(Error::new(
-                    Code::EditRefused,
-                    format!("`{reader}` could start before `{source}`, whose output it reads"),
-                )
-                .hint(format!("add \"{source}\" to its `needs`")));
-            }
-            let unmet = step.needs.iter().filter(|need| !succeeded(need)).count();
-            if unmet == 0 || unmet < step.needs.len() || done.contains_key(&index) {
-                self.execute(
-                    "INSERT INTO steps (id, run, status, unmet) VALUES (?1, ?2, iif(?3 = 0, 'failed', 'blocked'), ?3)
-                     ON CONFLICT DO UPDATE SET status = excluded.status, unmet = ?3, failures = 0",
-                    params![StepKey::new(run.seq, index), run.seq, unmet as i64],
-                )?;
-            }
+    /// Removes an item or an undo, so that it is made again if it is still wanted.
+    fn forget(&self, slot: Slot) -> Result<()> {
+        self.execute("DELETE FROM steps WHERE id = ?", [slot.key])?;
+        let parent = StepKey::new(slot.run(), slot.node as usize);
+        self.execute(
+            "UPDATE steps SET status = 'failed', kept = NULL WHERE id = ? AND ?",
+            params![parent, slot.undoes.is_none()],
+        )
+        .map(drop)
+    }
+
+    fn move_rows(&self, run: RunSeq, rows: &[Row], positions: &[Option<usize>], plan: &Plan) -> Result<()> {
+        // Rows step aside to negative ids, so that none lands on another that has yet to move.
+        self.execute("UPDATE steps SET id = -id WHERE id BETWEEN ? AND ?", StepKey::range(run))?;
+        for row in rows {
+            let node = positions[row.node as usize]
+                .filter(|node| row.undoes.is_none() || plan.steps[*node].undo.is_some());
+            let Some(node) = node else {
+                self.execute("DELETE FROM steps WHERE id = -?", [row.key])?;
+                continue;
+            };
+            let own = StepKey::new(run, node);
+            let (key, undoes) = (
+                if row.slot().is_node() { own } else { row.key },
+                row.undoes.map(|of| if row.item.is_some() { of } else { own }),
+            );
+            self.execute(
+                "UPDATE steps SET id = ?, node = ?, undoes = ?, waits_for = NULL, finished = iif(?, finished, NULL) WHERE id = -?",
+                params![key, node as u32, undoes, plan.steps[node].undo.is_some(), row.key],
+            )?;
         }
         Ok(())
     }
 
-    fn rename_events(&self, run: &RunRef, edit: &Edit) -> Result<()> {
+    fn follow_renames(&self, run: RunSeq, edit: &Edit, plan: &Plan) -> Result<()> {
         let renamed: HashMap<_, _> = edit.map.iter().map(|(from, to)| (from, to)).collect();
         self.execute(
-            "UPDATE events SET step = names.value FROM json_each(?) AS names WHERE run = ? AND step = names.key",
-            params![super::tx::Json(renamed), run.seq],
-        )
-        .map(drop)
+            "UPDATE events SET step = names.value || substr(step, length(names.key) + 1) FROM json_each(?) AS names
+             WHERE run = ? AND (step = names.key OR substr(step, 1, length(names.key) + 1) IN (names.key || '[', names.key || '.'))",
+            params![Json(renamed), run],
+        )?;
+        for node in edit.restart.iter().filter_map(|id| plan.positions.get(id)) {
+            self.execute(
+                "UPDATE steps SET round = 0, round_base = 0, previous = NULL WHERE id = ?",
+                [StepKey::new(run, *node)],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// After an edit or an undo, gives each step the state that follows from those that are done. Steps that can
+    /// start are left as failed. One that is done, behind one that is not, keeps its result and its place in the order.
+    pub(super) fn recount(&self, run: RunSeq, plan: &Plan) -> Result<()> {
+        if self.execute("UPDATE runs SET recount = 0 WHERE seq = ? AND recount", [run])? == 0 {
+            return Ok(());
+        }
+        self.execute("DELETE FROM steps WHERE run = ? AND undoes IS NOT NULL", [run])?;
+        let rows = self.rows(run)?;
+        let done = self.still_done(&rows, plan)?;
+        let mut unmet: Vec<usize> = plan.steps.iter().map(|step| step.needs.len()).collect();
+        let mut passable: Vec<usize> = (0..unmet.len()).filter(|node| unmet[*node] == 0).collect();
+        while let Some(node) = passable.pop() {
+            for &next in plan.steps[node].dependents.iter().filter(|_| done.contains_key(&node)) {
+                unmet[next] -= 1;
+                passable.extend((unmet[next] == 0).then_some(next));
+            }
+        }
+        let mut has_row = vec![false; plan.steps.len()];
+        for row in &rows {
+            has_row[row.node as usize] = true;
+            if row.item.is_some() && !row.state.is_done() {
+                self.queue_item(row.key)?;
+            }
+        }
+        for (node, step) in plan
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(node, step)| has_row[*node] || unmet[*node] < step.needs.len().max(1))
+        {
+            let (state, kept) = match (unmet[node], done.get(&node).copied()) {
+                (0, done) => (done.unwrap_or(State::Failed), None),
+                (_, done) => (State::Blocked, done),
+            };
+            self.execute(
+                "INSERT INTO steps (id, run, node, status, unmet, kept) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET status = ?4, unmet = ?5, kept = ?6, gate = iif(?7, gate, NULL)",
+                params![
+                    StepKey::new(run, node),
+                    run,
+                    node as u32,
+                    state,
+                    unmet[node] as u32,
+                    kept,
+                    step.spec.approve
+                ],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The steps that stay done. Those that were undone do not, nor do later ones that left no trace outside,
+    /// since their outputs may rest on what was undone.
+    fn still_done(&self, rows: &[Row], plan: &Plan) -> Result<HashMap<usize, State>> {
+        let mut done: HashMap<usize, State> = rows
+            .iter()
+            .filter(|row| row.item.is_none() && row.state.is_done())
+            .map(|row| (row.node as usize, row.state))
+            .collect();
+        let mut lasting = HashSet::new();
+        for row in rows {
+            let waited = plan.steps[row.node as usize].module.is_none();
+            if waited || row.item.is_some() || row.changed_files || self.has_sent(row.journal, row.key)? {
+                lasting.insert(row.node as usize);
+            }
+        }
+        let mut stale: Vec<usize> =
+            rows.iter().filter(|row| row.state == State::Undone).map(|row| row.node as usize).collect();
+        let mut seen: HashSet<usize> = stale.iter().copied().collect();
+        done.retain(|node, _| !seen.contains(node));
+        while let Some(node) = stale.pop() {
+            for &next in plan.steps[node].dependents.iter().filter(|next| seen.insert(**next)) {
+                stale.push(next);
+                if !lasting.contains(&next) {
+                    done.remove(&next);
+                }
+            }
+        }
+        Ok(done)
     }
 }

@@ -1,14 +1,15 @@
 //! Journals: intents, their outcomes, and the observations that led up to them.
 
 use rusqlite::params;
+use serde_json::json;
 
-use super::claims::{Lease, StepKey};
+use super::leases::Lease;
+use super::slots::StepKey;
 use super::tx::{Tx, row};
-use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::{CallId, EffectStatus};
-use crate::model::state::{Doubt, Status};
-use crate::model::units::{Moment, Span};
+use crate::model::state::State;
+use crate::model::units::Span;
 
 pub(super) type JournalId = i64;
 pub type EffectId = i64;
@@ -20,8 +21,10 @@ pub struct SentKey {
     pub value: String,
 }
 
-/// An effect that is about to be sent.
+/// An effect that is about to be sent, or to wait for approval.
 pub struct Intent {
+    /// `Unknown` if it is to be sent now, `Held` if a person is to approve it, and `Refused` if it cannot leave.
+    pub status: EffectStatus,
     pub nonce: [u8; 32],
     /// The observations that are not stored yet, each with its number.
     pub segments: Vec<(u32, Vec<u8>)>,
@@ -46,6 +49,8 @@ row! {
         pub id: EffectId,
         pub call_id: [u8; 16],
         pub status: EffectStatus,
+        /// Nothing new is sent until it has been replayed.
+        pub required: bool,
         pub key_header: Option<String>,
         pub key_value: Option<String>,
         pub call: Vec<u8>,
@@ -53,29 +58,10 @@ row! {
     }
 }
 
-row! {
-    struct Unknown {
-        id: EffectId,
-        sender: WorkerId,
-        sent_at: i64,
-        sent: i64,
-        resend_for: Option<i64>,
-        summary: String,
-        note: Option<String>,
-    }
-}
-
-impl Unknown {
-    /// How long ago it was first sent, if it may be sent again now.
-    fn resendable_age(&self, now: Moment) -> Option<i64> {
-        let age = now.since(Moment { wall: self.sent_at, steady: self.sent });
-        self.resend_for.is_some_and(|window| age < window).then_some(age)
-    }
-}
-
 impl Tx<'_> {
     /// Loads a journal up to its last effect that counts. What was observed after that is forgotten.
     pub(super) fn recorded(&self, journal: JournalId) -> Result<Recorded> {
+        self.execute("UPDATE effects SET status = 'held' WHERE journal = ? AND status = 'approved' AND approved_until <= ?", [journal, self.now.wall])?;
         self.execute(
             "DELETE FROM observations WHERE journal = ?1
              AND segment > (SELECT coalesce(max(segment), -1) FROM effects WHERE journal = ?1 AND status <> 'refused')",
@@ -83,11 +69,10 @@ impl Tx<'_> {
         )?;
         Ok(Recorded {
             nonce: self.value("SELECT nonce FROM journals WHERE id = ?", [journal])?,
-            segments: self
-                .column("SELECT data FROM observations WHERE journal = ? ORDER BY segment", [journal])?,
+            segments: self.column("SELECT data FROM observations WHERE journal = ? ORDER BY segment", [journal])?,
             effects: self.all(
-                "SELECT id, call_id, status, key_header, key_value, call, answer FROM effects
-                 WHERE journal = ? AND status <> 'refused' ORDER BY id",
+                "SELECT id, call_id, status, status <> 'not-applied' AND NOT waived, key_header, key_value, call, answer
+                 FROM effects WHERE journal = ? AND status <> 'refused' ORDER BY id",
                 [journal],
             )?,
         })
@@ -95,24 +80,26 @@ impl Tx<'_> {
 
     /// Records that an effect may be under way from now on. Nothing is sent until this is synced.
     pub fn intend(&self, lease: &Lease, intent: &Intent) -> Result<EffectId> {
-        self.may_go_on(lease)?;
+        self.may_act(lease)?;
         let journal = match self.journal_of(lease.key())? {
             Some(journal) => journal,
-            None => self.create_journal(lease, intent.nonce, None)?,
+            None => self.create_journal(lease.key(), intent.nonce, None)?,
         };
         for (number, data) in &intent.segments {
             self.execute("INSERT INTO observations VALUES (?, ?, ?)", params![journal, number, data])?;
         }
-        self.insert(
-            "INSERT INTO effects (journal, run, attempt, call_id, segment, status, sends, sender, sent_at, sent, resend_for,
-                                  summary, key_header, key_value, call)
-             VALUES (?, ?, ?, ?, ?, 'unknown', 1, ?, ?, ?, ?, ?, ?, ?, ?)",
+        let sending = intent.status == EffectStatus::Unknown;
+        let effect = self.insert(
+            "INSERT INTO effects (journal, run, attempt, call_id, segment, status, sends, sender, sent_at, sent, resend_for, summary, key_header, key_value, call)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 journal,
-                lease.context.run.seq,
+                lease.slot.run(),
                 lease.attempt.as_bytes(),
                 intent.id.0,
                 intent.segment,
+                intent.status,
+                sending,
                 lease.worker,
                 self.now.wall,
                 self.now.steady,
@@ -122,13 +109,17 @@ impl Tx<'_> {
                 intent.key.as_ref().map(|key| &key.value),
                 intent.call,
             ],
-        )
+        )?;
+        if sending {
+            self.audit_send(lease, effect, &intent.summary)?;
+        }
+        Ok(effect)
     }
 
-    /// Records that an effect is sent again: one that is known not to have happened, or an unknown one whose
-    /// key is younger than `window` and than the window that it was first sent under.
+    /// Records that a stored effect is sent: one that was approved, one that is known not to have happened, or an
+    /// unknown one whose key is younger than `window` and than the window that it was first sent under.
     pub fn intend_again(&self, lease: &Lease, effect: EffectId, window: Option<Span>) -> Result<()> {
-        self.may_go_on(lease)?;
+        self.may_act(lease)?;
         let unknown =
             self.unknown(self.journal_of(lease.key())?)?.into_iter().find(|unknown| unknown.id == effect);
         if let Some(unknown) = unknown
@@ -136,11 +127,26 @@ impl Tx<'_> {
         {
             return Err(Error::new(Code::InDoubt, format!("{} may not be sent again", unknown.summary)));
         }
-        self.execute(
-            "UPDATE effects SET status = 'unknown', sends = sends + 1, sender = ?, note = NULL WHERE id = ?",
-            [lease.worker, effect],
+        let sending = self.execute(
+            "UPDATE effects SET status = 'unknown', sends = sends + 1, sender = ?1, note = NULL,
+             sent_at = iif(sends = 0, ?2, sent_at), sent = iif(sends = 0, ?3, sent)
+             WHERE id = ?4 AND (status <> 'approved' OR coalesce(approved_until > ?2, TRUE))",
+            [lease.worker, self.now.wall, self.now.steady, effect],
+        )?;
+        if sending == 0 {
+            return Err(Error::new(Code::Interrupted, "the approval of an effect has expired"));
+        }
+        self.audit_send(
+            lease,
+            effect,
+            &self.value::<String>("SELECT summary FROM effects WHERE id = ?", [effect])?,
         )
-        .map(drop)
+    }
+
+    /// The log outlives the run, so it names where an effect went, and not what it said.
+    fn audit_send(&self, lease: &Lease, effect: EffectId, summary: &str) -> Result<()> {
+        let detail = json!({ "step": lease.label(), "module": lease.step().digest(), "effect": public_id(effect), "to": destination(summary) });
+        self.audit_run(lease.slot.run(), "send", &detail)
     }
 
     /// Records what became of an effect. A cancelled run still does.
@@ -160,110 +166,63 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// Whether a step that ends with `cause` leaves effects unknown, and the first of them in words.
-    pub(super) fn doubt(
-        &self,
-        journal: Option<JournalId>,
-        step: StepKey,
-        cause: &Error,
-    ) -> Result<(Doubt, Option<String>)> {
-        let unknown = self.unknown(journal)?;
-        let stuck = unknown.iter().find(|effect| effect.resendable_age(self.now).is_none());
-        let Some(first) = stuck.or(unknown.first()) else { return Ok((Doubt::None, None)) };
-        // They are in flight for another run, unless this step was the one that had the key.
-        if self.is_held(journal, Some(step))? && !self.has_sent(journal, step)? {
-            return Ok((Doubt::None, None));
-        }
-        let what = format!(
-            "{} may or may not have happened: {}",
-            first.summary,
-            first.note.as_ref().unwrap_or(&cause.message)
-        );
-        Ok((if stuck.is_some() { Doubt::Stuck } else { Doubt::Resendable }, Some(what)))
-    }
-
-    pub(super) fn may_resend(&self, step: StepKey) -> Result<bool> {
-        Ok(self
-            .unknown(self.journal_of(step)?)?
-            .iter()
-            .all(|effect| effect.resendable_age(self.now).is_some()))
-    }
-
-    fn unknown(&self, journal: Option<JournalId>) -> Result<Vec<Unknown>> {
-        self.all(
-            "SELECT id, sender, sent_at, sent, resend_for, summary, note FROM effects
-             WHERE journal = ? AND status = 'unknown' ORDER BY id",
-            [journal],
-        )
-    }
-
-    /// Settles an unknown effect of a step, and queues the step once it has no other. `answer` is made for the
-    /// stored call, and is absent if the effect did not happen. Returns the process that sent it, if that may still wake.
-    pub fn resolve(
-        &self,
-        run: &RunRef,
-        step: &str,
-        chosen: Option<&str>,
-        answer: Option<impl FnOnce(&[u8]) -> Result<Vec<u8>>>,
-    ) -> Result<Option<u32>> {
-        self.recover()?;
-        let key = self.find_step(run, step)?;
-        let found = self.optional(
-            "SELECT journal FROM steps WHERE id = ? AND status IN ('in-doubt', 'pending')",
-            [key],
-        )?;
-        let journal: Option<JournalId> = found.and_then(|(journal,)| journal);
-        let unknown = self.unknown(journal)?;
-        let Some(journal) = journal.filter(|_| !unknown.is_empty()) else {
-            return Err(Error::new(Code::WrongState, format!("step `{step}` has no effect in doubt"))
-                .hint(format!("`stepwell show {}` says what the run waits for", run.id)));
-        };
-        if self.is_held(Some(journal), None)? {
-            return Err(Error::new(Code::WrongState, "another run is working under this step's key")
-                .hint("wait for it to end"));
-        }
-        let effect = choose(&unknown, chosen)?;
-        let call: Vec<u8> = self.value("SELECT call FROM effects WHERE id = ?", [effect.id])?;
-        let answer = answer.map(|make| make(&call)).transpose()?;
-        let status = if answer.is_some() { EffectStatus::Applied } else { EffectStatus::NotApplied };
-        self.execute(
-            "UPDATE effects SET status = ?, note = 'a person resolved it', answer = ? WHERE id = ?",
-            params![status, answer, effect.id],
-        )?;
-        self.wake(journal, None)?;
-        // A sender that recorded what it saw has nothing left to send.
-        let frozen = effect.note.is_none() && self.is_alive(effect.sender);
-        let pid =
-            self.optional("SELECT pid FROM workers WHERE id = ? AND ?", params![effect.sender, frozen])?;
-        Ok(pid.map(|(pid,)| pid))
-    }
-
+    /// A step that has no row has no journal.
     pub(super) fn journal_of(&self, step: StepKey) -> Result<Option<JournalId>> {
-        self.value("SELECT journal FROM steps WHERE id = ?", [step])
+        self.value("SELECT (SELECT journal FROM steps WHERE id = ?)", [step])
+    }
+
+    pub(super) fn create_journal(
+        &self,
+        step: StepKey,
+        nonce: [u8; 32],
+        key: Option<&str>,
+    ) -> Result<JournalId> {
+        let journal = self.insert(
+            "INSERT INTO journals (nonce, key, namespace) SELECT ?, ?, namespace FROM runs WHERE seq = ?",
+            params![nonce, key, step.run()],
+        )?;
+        self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, step]).map(|_| journal)
+    }
+
+    /// Queues the steps that waited for a journal: for its key, or for its doubts or approvals, if those are settled.
+    pub(super) fn wake(&self, journal: JournalId, except: Option<StepKey>) -> Result<()> {
+        let sleepers: Vec<(StepKey, State)> = self.all(
+            "SELECT id, status FROM steps WHERE journal = ?1 AND status IN ('waiting', 'in-doubt', 'awaiting-approval') AND id IS NOT ?2
+             AND CASE status WHEN 'waiting' THEN TRUE
+                 WHEN 'in-doubt' THEN NOT EXISTS (SELECT 1 FROM effects WHERE journal = ?1 AND status = 'unknown')
+                 ELSE NOT EXISTS (SELECT 1 FROM effects WHERE journal = ?1 AND status = 'held') END",
+            params![journal, except],
+        )?;
+        for (step, state) in sleepers {
+            if state == State::InDoubt {
+                self.execute("UPDATE steps SET failures = 0, error = NULL WHERE id = ?", [step])?;
+            }
+            self.requeue(step)?;
+        }
+        Ok(())
     }
 
     /// Whether a step other than `except` is executing with this journal.
     pub(super) fn is_held(&self, journal: Option<JournalId>, except: Option<StepKey>) -> Result<bool> {
-        self.has_user(journal, Status::Running, except)
+        self.has_user(journal, State::Running, except)
     }
 
     pub(super) fn has_user(
         &self,
         journal: Option<JournalId>,
-        status: Status,
+        state: State,
         except: Option<StepKey>,
     ) -> Result<bool> {
         self.value(
             "SELECT EXISTS (SELECT 1 FROM steps WHERE journal = ? AND status = +? AND id IS NOT ?)",
-            params![journal, status, except],
+            params![journal, state, except],
         )
     }
 
     /// Whether this step's own run made an effect in the journal that happened, or may have.
     pub(super) fn has_sent(&self, journal: Option<JournalId>, step: StepKey) -> Result<bool> {
         self.value(
-            "SELECT EXISTS (SELECT 1 FROM effects INDEXED BY effects_by_journal
-                            WHERE journal = ? AND status IN ('applied', 'unknown') AND run = ?)",
+            "SELECT EXISTS (SELECT 1 FROM effects INDEXED BY effects_by_journal WHERE journal = ? AND status IN ('applied', 'unknown') AND run = ?)",
             params![journal, step.run()],
         )
     }
@@ -274,19 +233,7 @@ pub(super) fn public_id(effect: EffectId) -> String {
     format!("effect-{effect}")
 }
 
-fn choose<'a>(unknown: &'a [Unknown], chosen: Option<&str>) -> Result<&'a Unknown> {
-    let listed = || {
-        unknown
-            .iter()
-            .map(|one| format!("`--id {}` ({})", public_id(one.id), one.summary))
-            .collect::<Vec<_>>()
-    };
-    let refuse =
-        |code, message: String| Error::new(code, message).hint(format!("pass {}", listed().join(" or ")));
-    match (chosen, unknown) {
-        (None, [only]) => Ok(only),
-        (None, _) => Err(refuse(Code::Ambiguous, format!("the step has {} effects in doubt", unknown.len()))),
-        (Some(id), _) => (unknown.iter().find(|one| public_id(one.id) == id))
-            .ok_or_else(|| refuse(Code::NotFound, format!("the step has no effect `{id}` in doubt"))),
-    }
+/// A call's summary without its query or argument.
+pub(super) fn destination(summary: &str) -> &str {
+    summary.split(['?', '"']).next().unwrap_or_default().trim_end()
 }

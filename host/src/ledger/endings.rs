@@ -1,24 +1,38 @@
-//! How an attempt ends, and what that sets in motion.
+//! How an attempt ends.
 
 use std::collections::BTreeMap;
 
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::claims::{Lease, StepKey, lease_lost};
 use super::effects::JournalId;
 use super::events::Notes;
 use super::files::FileReport;
-use super::runs::RunSeq;
+use super::leases::Lease;
+use super::slots::{RunSeq, Slot};
 use super::tx::{Json, Tx, row};
 use super::views::{AttemptView, timestamp};
 use crate::error::{Code, Error, Result};
-use crate::model::state::{Failure, Situation, Status, after_failure, is_blameless};
+use crate::model::state::{Failure, Situation, State, after_failure, is_blameless, is_uncounted};
 
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    #[default]
+    Succeeded,
+    Skipped,
+    /// The round is over, and the step is not. The output is the next round's `previous`.
+    Again,
+}
+
+/// An attempt that has run its course.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Success {
+    pub verdict: Verdict,
     /// JSON text.
-    pub output: String,
+    pub output: Option<String>,
+    /// Why it was skipped, or goes round again, if that is news.
+    pub error: Option<Error>,
     pub metrics: BTreeMap<String, f64>,
     /// The run that did the work, if the step's key gave the result.
     pub reused_from: Option<RunSeq>,
@@ -33,7 +47,7 @@ pub struct Report {
 
 row! {
     struct Ending {
-        status: Status,
+        state: State,
         fence: u32,
         failures: u32,
         attempt: Option<[u8; 16]>,
@@ -46,15 +60,16 @@ row! {
 impl Tx<'_> {
     /// Ends an attempt. A success also claims `follower`, and it is an error to carry on with that if this says no.
     pub fn finish(&self, lease: &Lease, report: Report, follower: Option<&Lease>) -> Result<bool> {
-        let started_at = self.optional(
-            "SELECT started_at FROM steps WHERE id = ? AND fence = ? AND attempt = ? AND status = 'running'",
-            params![lease.key(), lease.fence, lease.attempt.as_bytes()],
-        )?;
-        let (started_at,) = started_at.ok_or_else(lease_lost)?;
+        let started_at = self.fence(lease)?;
         self.write_notes(lease, &report.notes)?;
         let success = match report.result {
             Ok(success) => success,
-            Err(failure) => return self.end_without_success(lease.key(), failure).map(|()| false),
+            Err(failure) => return self.end_without_success(lease.slot, failure).map(|()| false),
+        };
+        let state = match success.verdict {
+            Verdict::Succeeded => State::Succeeded,
+            Verdict::Skipped => State::Skipped,
+            Verdict::Again => State::Pending,
         };
         let attempt = AttemptView {
             id: lease.attempt,
@@ -62,212 +77,127 @@ impl Tx<'_> {
             worker_pid: Some(std::process::id()),
             started_at: timestamp(started_at),
             ended_at: timestamp(self.now.wall),
-            status: Status::Succeeded,
-            error: None,
+            status: state.status(),
+            error: success.error.clone(),
         };
         if success.reused_from.is_none() {
-            self.record_attempt(lease.context.run.seq, &lease.step().spec.id, &attempt)?;
+            self.record_attempt(lease.slot.run(), &lease.label(), &attempt)?;
         }
-        if lease.step().spec.key.is_some() {
-            self.release_key(lease, &success)?;
+        self.let_go(lease, &success)?;
+        let (run, plan) = (self.run_row(lease.slot.run())?, &lease.context.plan);
+        if success.verdict == Verdict::Again {
+            return self.next_round(&run, lease, &success).map(|()| false);
         }
-        self.succeed(lease, &success, follower)
-    }
-
-    fn succeed(&self, lease: &Lease, success: &Success, follower: Option<&Lease>) -> Result<bool> {
-        let files = (!success.files.changes.is_empty()).then_some(Json(&success.files));
-        let metrics = (!success.metrics.is_empty()).then_some(Json(&success.metrics));
-        self.execute(
-            "UPDATE steps SET status = 'succeeded', progress = NULL, error = NULL, reused_from = ?, metrics = ?, files = ?, output = ?
-             WHERE id = ?",
-            params![success.reused_from, metrics, files, success.output, lease.key()],
-        )?;
-        if lease.step().spec.grants.allow_writes() {
-            self.end_publication(lease.key())?;
-        }
-        let (run, steps) = (lease.context.run.seq, &lease.context.plan.steps);
-        let cancelled = self.run_status(run)? == Status::Cancelled;
+        self.complete(&run, plan, lease.slot, state, &success)?;
         let claimed = match follower {
-            Some(next) if !cancelled && !self.is_revoked(next.step().module.digest)? => {
-                self.claim_first(next)?
-            }
+            Some(next) if self.claim_follower(&run, next)? => next.node(),
             _ => None,
         };
-        let ready = if cancelled { Status::Cancelled } else { Status::Pending };
-        for &next in steps[lease.index].dependents.iter().filter(|next| Some(**next) != claimed) {
-            self.count_down(StepKey::new(run, next), steps[next].needs.len(), ready)?;
-        }
+        self.advance(&run, plan, lease.slot, claimed)?;
         if claimed.is_none() {
-            self.settle(run)?;
+            self.settle(run.seq)?;
         }
         Ok(claimed.is_some())
     }
 
-    fn claim_first(&self, lease: &Lease) -> Result<Option<usize>> {
-        let inserted = self.execute(
-            "INSERT INTO steps (id, run, status, fence, attempts, attempt, owner, started_at)
-             VALUES (?, ?, 'running', ?, 1, ?, ?, ?) ON CONFLICT DO NOTHING",
-            params![
-                lease.key(),
-                lease.key().run(),
-                lease.fence,
-                lease.attempt.as_bytes(),
-                lease.worker,
-                self.now.wall
-            ],
-        )?;
-        Ok((inserted == 1).then_some(lease.index))
-    }
-
-    /// Notes that one of a step's `needs` is met, and makes it `ready` if that was the last.
-    fn count_down(&self, step: StepKey, needs: usize, ready: Status) -> Result<()> {
-        self.news.borrow_mut().queued = true;
-        self.execute(
-            "INSERT INTO steps (id, run, status, unmet, due, queued) VALUES (?1, ?2, iif(?3 = 1, ?4, 'blocked'), ?3 - 1, ?5, ?5)
-             ON CONFLICT DO UPDATE SET status = iif(unmet = 1, ?4, 'blocked'), unmet = unmet - 1, due = ?5, queued = ?5
-             WHERE status = 'blocked'",
-            params![step, step.run(), needs as i64, ready, self.now.steady],
-        )
-        .map(drop)
+    /// Frees what the attempt shared with other steps.
+    fn let_go(&self, lease: &Lease, success: &Success) -> Result<()> {
+        let spec = &lease.step().spec;
+        if success.verdict == Verdict::Skipped && success.error.is_none() {
+            self.execute("UPDATE steps SET attempts = attempts - 1 WHERE id = ?", [lease.key()])?;
+        }
+        if spec.key.is_some() {
+            self.release_key(lease, success)?;
+        }
+        if spec.grants.allow_writes() {
+            self.end_publication(lease.key())?;
+        }
+        spec.throttle.as_ref().map_or(Ok(()), |throttle| self.free_lane(lease.slot.run(), throttle))
     }
 
     /// Moves on a step whose attempt failed or was lost, or which cannot start one.
-    pub(super) fn end_without_success(&self, key: StepKey, failure: Failure) -> Result<()> {
+    pub(super) fn end_without_success(&self, slot: Slot, failure: Failure) -> Result<()> {
+        self.fail(slot, failure)?;
+        self.settle(slot.run())
+    }
+
+    /// As [`Self::end_without_success`], leaving it to the caller to settle the run.
+    pub(super) fn fail(&self, slot: Slot, mut failure: Failure) -> Result<()> {
+        let blocked = failure.error.code == Code::Restart && self.is_blocked_on_files(slot.key)?;
+        if failure.error.code == Code::Restart && !blocked {
+            failure.error = self.bound_restarts(slot.key, failure.error)?;
+        }
         let step: Ending = self.one(
-            "SELECT status, fence, failures, attempt, (SELECT pid FROM workers WHERE id = owner), started_at, journal
-             FROM steps WHERE id = ?",
-            [key],
+            "SELECT status, fence, failures, attempt, (SELECT pid FROM workers WHERE id = owner), started_at, journal FROM steps WHERE id = ?",
+            [slot.key],
         )?;
-        let (id, plan, status): (String, _, Status) =
-            self.one("SELECT id, plan, status FROM runs WHERE seq = ?", [key.run()])?;
-        let plan = self.plan(plan)?;
-        let spec = &plan.steps[key.index()].spec;
-        let (doubt, unknown) = self.doubt(step.journal, key, &failure.error)?;
-        let cancelled = status == Status::Cancelled;
-        let (code, committed) = (failure.error.code, self.has_committed(key)?);
-        let blocked = code == Code::Restart && self.is_blocked_on_files(key)?;
+        let run = self.run_row(slot.run())?;
+        let plan = self.plan(run.plan)?;
+        let (spec, label, code) = (&slot.step(&plan).spec, slot.label(&plan), failure.error.code);
+        let (doubt, unknown) = self.doubt(step.journal, slot.key, &failure.error)?;
         let situation = Situation {
             retry: spec.retry,
+            continue_on_error: spec.continue_on_error,
             failures: step.failures,
             doubt,
-            cancelled,
-            committed,
+            stopped: run.has_stopped(slot),
+            committed: self.has_committed(slot.key)?,
             blocked,
             jitter: rand::random(),
         };
         let next = after_failure(&failure, &situation);
-        if let (Status::Running, Some(attempt)) = (step.status, step.attempt) {
+        let was_running = step.state == State::Running;
+        if let Some(attempt) = step.attempt.filter(|_| was_running) {
             let attempt = AttemptView {
                 id: Uuid::from_bytes(attempt),
                 fence: step.fence,
                 worker_pid: step.pid,
                 started_at: timestamp(step.started_at.unwrap_or_default()),
                 ended_at: timestamp(self.now.wall),
-                status: next.status,
+                status: next.state.status(),
                 error: Some(failure.error.clone()),
             };
-            self.record_attempt(key.run(), &spec.id, &attempt)?;
+            self.record_attempt(run.seq, &label, &attempt)?;
         }
-        let error = match unknown {
-            Some(what) if next.status == Status::InDoubt => Error::new(Code::InDoubt, what).hint(format!(
-                "find out whether it did, then type `stepwell resolve {id} {} --applied` or `--not-applied`",
-                spec.id
+        // The next attempt is told of the last failure that was the step's own.
+        let error = match unknown.filter(|_| next.state == State::InDoubt) {
+            Some(what) => Some(Error::new(Code::InDoubt, what).hint(
+                "find out whether it did, then type `stepwell resolve RUN STEP --applied` or `--not-applied`",
             )),
-            _ => {
-                let fill = |hint: String| {
-                    hint.replace(" RUN", &format!(" {id}")).replace(" STEP`", &format!(" {}`", spec.id))
-                };
-                Error { hint: failure.error.hint.map(fill), ..failure.error }
-            }
+            None => Some(failure.error).filter(|_| !is_blameless(code) || next.state == State::Cancelled),
         };
         self.execute(
-            "UPDATE steps SET status = ?, failures = ?, attempts = attempts - ?, due = ?, queued = ?, progress = NULL,
-             error = coalesce(?, error) WHERE id = ?",
-            params![
-                next.status,
-                next.failures,
-                code == Code::Restart,
-                self.now.steady + next.delay_ms,
-                self.now.steady,
-                // The next attempt is told of the last failure that was the step's own.
-                (!(is_blameless(code) && next.status.is_active())).then_some(Json(error)),
-                key,
-            ],
+            "UPDATE steps SET failures = ?, attempts = attempts - ?, progress = NULL, throttle = NULL, error = coalesce(?, error) WHERE id = ?",
+            params![next.failures, was_running && is_uncounted(code), error.map(|error| Json(addressed(error, &run.id, &label))), slot.key],
         )?;
-        if committed {
-            self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [key.run()])?;
+        self.put(slot.key, next.state, next.delay_ms)?;
+
+        if situation.committed {
+            self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [run.seq])?;
         }
         // Through a back-off the step keeps its paths, since its effects may rest on them.
-        if next.status != Status::Pending || (is_blameless(code) && !committed) {
-            self.release_files(key)?;
+        if next.state != State::Pending || is_blameless(code) {
+            self.release_files(slot.key)?;
         }
-        self.news.borrow_mut().queued |= next.status == Status::Pending;
-        self.settle(key.run())?;
-        step.journal.map_or(Ok(()), |journal| self.wake(journal, Some(key)))
-    }
-
-    /// Queues the steps that waited for a journal: for its key, or for its doubts, if those are settled.
-    pub(super) fn wake(&self, journal: JournalId, except: Option<StepKey>) -> Result<()> {
-        let sleepers: Vec<(StepKey, Status)> = self.all(
-            "SELECT id, status FROM steps WHERE journal = ?1 AND status IN ('waiting', 'in-doubt') AND id IS NOT ?2
-             AND (status = 'waiting' OR NOT EXISTS (SELECT 1 FROM effects WHERE journal = ?1 AND status = 'unknown'))",
-            params![journal, except],
-        )?;
-        for (step, status) in sleepers {
-            if status == Status::InDoubt {
-                self.execute("UPDATE steps SET failures = 0, error = NULL WHERE id = ?", [step])?;
+        spec.throttle.as_ref().map_or(Ok(()), |throttle| self.free_lane(run.seq, throttle))?;
+        step.journal.map_or(Ok(()), |journal| self.wake(journal, Some(slot.key)))?;
+        match next.state {
+            State::Tolerated => self.advance(&run, &plan, slot, None),
+            State::Failed if slot.item.is_some() && slot.undoes.is_none() => {
+                self.fill_lanes(&run, &plan, slot.node, 1)
             }
-            self.requeue(step)?;
+            _ => Ok(()),
         }
-        Ok(())
     }
+}
 
-    pub(super) fn requeue(&self, step: StepKey) -> Result<()> {
-        let ready = if self.run_status(step.run())? == Status::Cancelled {
-            Status::Cancelled
-        } else {
-            Status::Pending
-        };
-        self.execute(
-            "UPDATE steps SET status = ?1, due = ?2, queued = ?2 WHERE id = ?3",
-            params![ready, self.now.steady, step],
-        )?;
-        self.news.borrow_mut().queued = true;
-        self.settle(step.run())
-    }
-
-    pub(super) fn run_status(&self, run: RunSeq) -> Result<Status> {
-        self.value("SELECT status FROM runs WHERE seq = ?", [run])
-    }
-
-    /// Brings a run's status into line with its steps.
-    pub(super) fn settle(&self, run: RunSeq) -> Result<()> {
-        let mut most_urgent = None;
-        for status in Status::BY_URGENCY {
-            if self.has_step(run, status)? {
-                most_urgent = Some(status);
-                break;
-            }
-        }
-        let before = self.run_status(run)?;
-        let after = Status::of_run(before, most_urgent);
-        if after != before {
-            self.execute(
-                "UPDATE runs SET status = ?, updated_at = ? WHERE seq = ?",
-                params![after, self.now.wall, run],
-            )?;
-        }
-        if !most_urgent.is_some_and(Status::is_active) {
-            self.news.borrow_mut().at_rest.push(run);
-        }
-        Ok(())
-    }
-
-    pub(super) fn has_step(&self, run: RunSeq, status: Status) -> Result<bool> {
-        // `+?` keeps SQLite from planning the query again for each status, in hope of a partial index.
-        self.value(
-            "SELECT EXISTS (SELECT 1 FROM steps INDEXED BY steps_open WHERE status = +? AND status <> 'succeeded' AND run = ?)",
-            params![status, run],
-        )
+/// Puts the real names into a hint, ready to paste into a shell.
+fn addressed(error: Error, run: &str, label: &str) -> Error {
+    let step = shlex::try_quote(label).unwrap_or_default();
+    Error {
+        hint: error
+            .hint
+            .map(|hint| hint.replace(" RUN", &format!(" {run}")).replace(" STEP", &format!(" {step}"))),
+        ..error
     }
 }

@@ -5,12 +5,12 @@ use rusqlite::types::{ToSql, Value};
 use serde::{Deserialize, Serialize};
 
 use super::RunRef;
-use super::claims::Lease;
-use super::runs::RunSeq;
+use super::effects::destination;
+use super::leases::Lease;
+use super::slots::RunSeq;
 use super::tx::{Json, Tx};
 use super::views::AttemptView;
 use crate::error::{Code, Error, Result};
-use crate::model::names::Name;
 
 /// A request that was not sent, because no grant or policy let it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,12 +32,16 @@ pub struct Progress {
 pub struct Notes {
     pub log: Vec<u8>,
     pub denials: Vec<Denial>,
+    pub would_send: Vec<Vec<String>>,
     pub progress: Option<Progress>,
 }
 
 impl Notes {
     pub fn is_empty(&self) -> bool {
-        self.log.is_empty() && self.denials.is_empty() && self.progress.is_none()
+        self.log.is_empty()
+            && self.denials.is_empty()
+            && self.would_send.is_empty()
+            && self.progress.is_none()
     }
 }
 
@@ -45,7 +49,7 @@ impl Notes {
 pub struct Event {
     /// Greater for each later event.
     pub id: i64,
-    pub step: Name,
+    pub step: String,
     /// Tells the step's attempts apart.
     pub fence: u32,
     pub kind: EventKind,
@@ -57,6 +61,8 @@ pub enum EventKind {
     /// It may end in the middle of a line, or of a character.
     Log(Vec<u8>),
     Denial(Denial),
+    /// An effect that a dry run did not send, line by line.
+    WouldSend(Vec<String>),
 }
 
 impl Tx<'_> {
@@ -68,10 +74,14 @@ impl Tx<'_> {
     }
 
     pub(super) fn write_notes(&self, lease: &Lease, notes: &Notes) -> Result<()> {
-        let append = |kind, data: &dyn ToSql| {
-            self.append(lease.context.run.seq, &lease.step().spec.id, lease.fence, kind, data)
-        };
-        notes.denials.iter().try_for_each(|denial| append("denial", &Json(denial)))?;
+        let append =
+            |kind, data: &dyn ToSql| self.append(lease.slot.run(), &lease.label(), lease.fence, kind, data);
+        for denial in &notes.denials {
+            append("denial", &Json(denial))?;
+            let detail = serde_json::json!({ "step": lease.label(), "to": destination(&denial.request), "why": denial.reason });
+            self.audit_run(lease.slot.run(), "deny", &detail)?;
+        }
+        notes.would_send.iter().try_for_each(|lines| append("would-send", &Json(lines)))?;
         if !notes.log.is_empty() {
             append("log", &notes.log)?;
         }
@@ -81,11 +91,11 @@ impl Tx<'_> {
         Ok(())
     }
 
-    pub(super) fn record_attempt(&self, run: RunSeq, step: &Name, attempt: &AttemptView) -> Result<()> {
+    pub(super) fn record_attempt(&self, run: RunSeq, step: &str, attempt: &AttemptView) -> Result<()> {
         self.append(run, step, attempt.fence, "attempt", &Json(attempt))
     }
 
-    fn append(&self, run: RunSeq, step: &Name, fence: u32, kind: &str, data: &dyn ToSql) -> Result<()> {
+    fn append(&self, run: RunSeq, step: &str, fence: u32, kind: &str, data: &dyn ToSql) -> Result<()> {
         self.execute(
             "INSERT INTO events (run, step, fence, at, kind, data) VALUES (?, ?, ?, ?, ?, ?)",
             params![run, step, fence, self.now.wall, kind, data],
@@ -95,7 +105,7 @@ impl Tx<'_> {
 
     /// Up to `most` of a run's events that come after the one with the id `after`.
     pub fn events(&self, run: &RunRef, after: i64, most: u32, with_logs: bool) -> Result<Vec<Event>> {
-        let rows: Vec<(i64, Name, u32, String, Value)> = self.all(
+        let rows: Vec<(i64, String, u32, String, Value)> = self.all(
             "SELECT id, step, fence, kind, data FROM events WHERE run = ? AND id > ? AND (? OR kind <> 'log') ORDER BY id LIMIT ?",
             params![run.seq, after, with_logs, most],
         )?;
@@ -104,6 +114,9 @@ impl Tx<'_> {
                 ("log", Value::Blob(text)) => Some(EventKind::Log(text)),
                 ("attempt", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Attempt),
                 ("denial", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Denial),
+                ("would-send", Value::Text(json)) => {
+                    serde_json::from_str(&json).ok().map(EventKind::WouldSend)
+                }
                 _ => None,
             };
             let kind =

@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::claims::{Lease, StepKey};
 use super::endings::Success;
+use super::leases::Lease;
+use super::slots::StepKey;
 use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
 use crate::files::{Change, Kept, Publication};
+
+const MAX_RESTARTS: u32 = 32;
 
 /// What a step did to its directories.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -39,6 +42,16 @@ impl Tx<'_> {
         )?;
         for path in paths.iter().filter(|_| contested) {
             if let Some(holder) = self.holder(path, lease.key())? {
+                if self.value("SELECT status = 'failed' FROM steps WHERE id = ?", [holder])? {
+                    let (run, path) = (self.run_row(holder.run())?.id, path.display());
+                    let error = Error::new(
+                        Code::PublishFailed,
+                        format!("run {run} has not finished publishing {path}"),
+                    );
+                    return Ok(Err(error.hint(format!(
+                        "see `stepwell show {run}`; once that is mended, `stepwell retry RUN`"
+                    ))));
+                }
                 self.execute("UPDATE steps SET waits_for = ? WHERE id = ?", [holder, lease.key()])?;
                 return Ok(Err(Error::new(
                     Code::Restart,
@@ -77,21 +90,48 @@ impl Tx<'_> {
         self.value("SELECT EXISTS (SELECT 1 FROM reservations WHERE step = (SELECT waits_for FROM steps WHERE id = ?))", [step])
     }
 
-    /// Frees a step's paths, and queues the steps that waited for them.
+    /// Frees a step's paths, unless it has committed changes to them, and queues the steps that waited for them.
     pub(super) fn release_files(&self, step: StepKey) -> Result<()> {
-        if self.execute("DELETE FROM reservations WHERE step = ?", [step])? > 0 {
-            let woken = self.column(
-                "SELECT id FROM steps WHERE status = 'waiting' AND status <> 'succeeded' AND waits_for = ?",
-                [step],
-            )?;
-            woken.into_iter().try_for_each(|step| self.requeue(step))?;
+        let held = match self.has_committed(step)? {
+            true => true,
+            false => self.execute("DELETE FROM reservations WHERE step = ?", [step])? > 0,
+        };
+        if !held {
+            return Ok(());
         }
-        Ok(())
+        let woken = self.column(
+            "SELECT id FROM steps WHERE status = 'waiting' AND status <> 'succeeded' AND waits_for = ?",
+            [step],
+        )?;
+        woken.into_iter().try_for_each(|step| self.requeue(step))
+    }
+
+    /// Turns the restart of a step into a conflict for a person, once it has lost too often to something that is no step.
+    pub(super) fn bound_restarts(&self, step: StepKey, error: Error) -> Result<Error> {
+        let published_at = self.setting("published_at")?.and_then(|at| at.parse::<i64>().ok());
+        self.execute(
+            "UPDATE steps SET restarts = restarts + 1 WHERE id = ? AND coalesce(started_at > ?, TRUE)",
+            params![step, published_at],
+        )?;
+        if self.execute(
+            "UPDATE steps SET restarts = 0 WHERE id = ? AND restarts >= ?",
+            params![step, MAX_RESTARTS],
+        )? == 0
+        {
+            return Ok(error);
+        }
+        Ok(Error::new(Code::FileConflict, format!("{error}, {MAX_RESTARTS} times"))
+            .hint("stop what keeps changing it, then `stepwell retry RUN`"))
     }
 
     /// The point of no return.
     pub fn commit_files(&self, lease: &Lease, committed: &Committed) -> Result<()> {
         self.may_go_on(lease)?;
+        self.audit_run(
+            lease.slot.run(),
+            "publish",
+            &serde_json::json!({ "step": lease.label(), "changes": committed.success.files.changes.len() }),
+        )?;
         self.execute(
             "UPDATE staging SET committed = ? WHERE attempt = ?",
             params![Json(committed), lease.attempt.as_bytes()],
@@ -110,7 +150,9 @@ impl Tx<'_> {
     }
 
     pub(super) fn end_publication(&self, step: StepKey) -> Result<()> {
-        self.execute("DELETE FROM staging WHERE step = ? AND committed IS NOT NULL", [step])?;
+        if self.execute("DELETE FROM staging WHERE step = ? AND committed IS NOT NULL", [step])? > 0 {
+            self.set_setting("published_at", Some(&self.now.wall.to_string()))?;
+        }
         self.release_files(step)
     }
 

@@ -2,15 +2,16 @@
 
 use rusqlite::params;
 
-use super::claims::Lease;
 use super::effects::{JournalId, Recorded};
-use super::endings::Success;
-use super::runs::RunSeq;
+use super::endings::{Success, Verdict};
+use super::leases::Lease;
+use super::slots::RunSeq;
 use super::tx::Tx;
 use crate::error::{Code, Error, Result};
+use crate::model::grants::WORKSPACE;
 use crate::model::names::Digest;
-use crate::model::plan::OnConflict;
-use crate::model::state::{KeyState, KeyUse, Status, use_of_key};
+use crate::model::spec::OnConflict;
+use crate::model::state::{KeyState, KeyUse, State, use_of_key};
 
 pub enum Opening {
     /// Run the guest, after replaying this.
@@ -33,7 +34,7 @@ impl Tx<'_> {
             self.one("SELECT binding, performed_by FROM journals WHERE id = ?", [journal])?;
         let state = KeyState {
             held: self.is_held(Some(journal), Some(lease.key()))?,
-            awaited: self.has_user(Some(journal), Status::Pending, None)?,
+            awaited: self.has_user(Some(journal), State::Pending, None)?,
             bound: self.value(
                 "SELECT EXISTS (SELECT 1 FROM effects WHERE journal = ? AND status IN ('applied', 'unknown'))",
                 [journal],
@@ -42,17 +43,20 @@ impl Tx<'_> {
             has_result: performed_by.is_some(),
         };
         let key_use = use_of_key(&state, lease.step().spec.on_conflict == OnConflict::Reuse);
-        if key_use != KeyUse::Execute {
+        if matches!(key_use, KeyUse::Reuse | KeyUse::Conflict) {
             self.execute("UPDATE steps SET attempts = attempts - 1 WHERE id = ?", [lease.key()])?;
         }
         match key_use {
             KeyUse::Execute => return self.execute_under_key(journal, binding, state.matches),
-            KeyUse::Wait => {
-                self.execute("UPDATE steps SET status = 'waiting' WHERE id = ?", [lease.key()])?;
-                self.settle(lease.context.run.seq)?;
-            }
+            KeyUse::Wait => self.put_back(lease, State::Waiting, 0)?,
             KeyUse::Reuse => {
-                let output = self.value("SELECT output FROM journals WHERE id = ?", [journal])?;
+                let (output, in_workspace): (_, bool) =
+                    self.one("SELECT output, in_workspace FROM journals WHERE id = ?", [journal])?;
+                if in_workspace && performed_by != Some(lease.slot.run()) {
+                    let first = self.run_row(performed_by.unwrap_or_default())?.id;
+                    return Err(Error::new(Code::KeyConflict, format!("run {first} has done this under the key `{key}`, and left files in its workspace that this run lacks"))
+                        .hint("let the step that has the key return its result, and a later step write the files"));
+                }
                 return Ok(Opening::Reuse(Success {
                     output,
                     reused_from: performed_by,
@@ -71,7 +75,7 @@ impl Tx<'_> {
                 params![binding, journal],
             )?;
             self.execute(
-                "UPDATE effects SET status = 'refused' WHERE journal = ? AND status = 'not-applied'",
+                "UPDATE effects SET status = 'refused' WHERE journal = ? AND status IN ('not-applied', 'held', 'approved')",
                 [journal],
             )?;
         }
@@ -96,7 +100,7 @@ impl Tx<'_> {
             self.execute("UPDATE steps SET journal = NULL WHERE id = ?", [lease.key()])?;
         }
         self.execute("UPDATE steps SET attempt = NULL WHERE id = ?", [lease.key()])?;
-        self.end_without_success(lease.key(), Error::new(Code::KeyConflict, message).hint(hint).into())?;
+        self.end_without_success(lease.slot, Error::new(Code::KeyConflict, message).hint(hint).into())?;
         self.wake(journal, Some(lease.key()))
     }
 
@@ -117,7 +121,7 @@ impl Tx<'_> {
         }
         let journal = match (keyed, key) {
             (Some((journal,)), _) => Some(journal),
-            (None, Some(key)) => Some(self.create_journal(lease, rand::random(), Some(key))?),
+            (None, Some(key)) => Some(self.create_journal(lease.key(), rand::random(), Some(key))?),
             (None, None) => None,
         };
         self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, lease.key()])?;
@@ -125,26 +129,16 @@ impl Tx<'_> {
         Ok(journal)
     }
 
-    pub(super) fn create_journal(
-        &self,
-        lease: &Lease,
-        nonce: [u8; 32],
-        key: Option<&str>,
-    ) -> Result<JournalId> {
-        let namespace = &lease.context.namespace;
-        let journal = self.insert(
-            "INSERT INTO journals (nonce, namespace, key) VALUES (?, ?, ?)",
-            params![nonce, namespace, key],
-        )?;
-        self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, lease.key()])?;
-        Ok(journal)
-    }
-
     pub(super) fn release_key(&self, lease: &Lease, success: &Success) -> Result<()> {
         let Some(journal) = self.journal_of(lease.key())? else { return Ok(()) };
-        if success.reused_from.is_none() {
-            let result = params![lease.context.run.seq, success.output, journal];
-            self.execute("UPDATE journals SET performed_by = ?, output = ? WHERE id = ?", result)?;
+        if success.reused_from.is_none() && success.verdict == Verdict::Succeeded {
+            let in_workspace = lease.step().spec.grants.workspace
+                && success.files.changes.iter().any(|change| change.path.starts_with(WORKSPACE));
+            let result = params![lease.context.run.seq, in_workspace, success.output, journal];
+            self.execute(
+                "UPDATE journals SET performed_by = ?, in_workspace = ?, output = ? WHERE id = ?",
+                result,
+            )?;
         }
         self.wake(journal, None)
     }

@@ -3,22 +3,36 @@
 //! Each operation is a method of [`Tx`]. [`Ledger::write`] runs one on the process's single writing
 //! connection, where many share one commit; [`Ledger::read`] runs one on a snapshot.
 
+mod access;
+mod advance;
+mod approvals;
+mod audit;
 mod cache;
 mod claims;
+mod controls;
+mod doubts;
 mod edits;
 mod effects;
 mod endings;
 mod events;
 mod files;
+mod items;
 mod keys;
+mod leases;
+mod metrics;
 mod modules;
+mod news;
 mod open;
+mod retention;
 mod runs;
-mod signals;
+mod show;
+mod slots;
 mod submit;
 mod tools;
 mod tx;
+mod undo;
 pub mod views;
+mod waits;
 mod workers;
 mod writer;
 
@@ -29,17 +43,21 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
 
-pub use self::claims::{Lease, Reach};
+pub use self::audit::{AuditEntry, GENESIS};
+pub use self::claims::Reach;
+pub use self::doubts::Resolved;
 pub use self::effects::{EffectId, Intent, Recorded, SentKey};
-pub use self::endings::{Report, Success};
+pub use self::endings::{Report, Success, Verdict};
 pub use self::events::{Denial, Event, EventKind, Notes, Progress};
 pub use self::files::{Committed, FileReport};
 pub use self::keys::Opening;
+pub use self::leases::Lease;
 pub use self::modules::{ModuleInfo, ModuleKind, NewModule};
+pub use self::news::Signals;
 pub use self::runs::RunRef;
-pub use self::signals::Signals;
 pub use self::submit::{NewRun, StoredPlan, Submitted};
 pub use self::tx::Tx;
+pub use self::waits::Awaited;
 pub use self::workers::{Presence, WorkerId};
 pub use self::writer::{Commit, Receipt};
 use crate::error::{Error, Result};
@@ -53,6 +71,16 @@ struct Shared {
     cache: cache::Cache,
     signals: Signals,
     readers: Mutex<Vec<Connection>>,
+}
+
+impl Shared {
+    fn read<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        let idle = self.readers.lock().pop();
+        let mut connection = idle.map_or_else(|| open::for_reading(&self.path), Ok)?;
+        let result = query(&Tx::new(&*connection.transaction()?, self));
+        self.readers.lock().push(connection);
+        result
+    }
 }
 
 pub struct Ledger {
@@ -94,15 +122,13 @@ impl Ledger {
     ) -> Result<T> {
         let turn = self.reading.clone().acquire_owned().await.map_err(Error::internal)?;
         let shared = self.shared.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let idle = shared.readers.lock().pop();
-            let mut connection = idle.map_or_else(|| open::for_reading(&shared.path), Ok)?;
-            let result = query(&Tx::new(&*connection.transaction()?, &shared));
-            shared.readers.lock().push(connection);
-            drop(turn);
-            result
-        });
+        let task = tokio::task::spawn_blocking(move || (shared.read(query), turn).0);
         task.await.map_err(Error::internal)?
+    }
+
+    /// As [`Self::read`], on this thread, for a query that takes microseconds.
+    pub fn peek<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.shared.read(query)
     }
 
     pub fn signals(&self) -> &Signals {

@@ -10,24 +10,13 @@ use crate::error::{Code, Error, Result};
 use crate::model::manifest::Manifest;
 use crate::model::names::{Digest, ModuleRef, Name, Pin, did_you_mean};
 
-/// Which contract a module follows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ModuleKind {
-    /// `wasi:cli/command`, or a preview 1 module.
-    Command,
-    /// The `stepwell:step` world.
-    Step,
-}
-
-impl ModuleKind {
-    pub(super) const ALL: [Self; 2] = [Self::Command, Self::Step];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Command => "command",
-            Self::Step => "step",
-        }
+crate::model::words! {
+    /// Which contract a module follows.
+    ModuleKind "a kind of module" {
+        /// `wasi:cli/command`, or a preview 1 module.
+        Command "command",
+        /// The `stepwell:step` world.
+        Step "step",
     }
 }
 
@@ -163,6 +152,16 @@ impl Tx<'_> {
             .hint(hint.unwrap_or_else(|| "register it with `stepwell module add FILE --name NAME`".into())))
     }
 
+    /// Every digest that a reference has stood for.
+    pub fn digests_of(&self, reference: &ModuleRef) -> Result<Vec<Digest>> {
+        match (self.find_module(reference)?, reference) {
+            (_, ModuleRef::Name(name)) => {
+                self.column("SELECT digest FROM module_names WHERE name = ?", [name])
+            }
+            (digest, _) => Ok(vec![digest]),
+        }
+    }
+
     pub fn pin(&self, reference: &ModuleRef) -> Result<Pin> {
         let digest = self.find_module(reference)?;
         self.refuse_revoked(digest)?;
@@ -172,15 +171,10 @@ impl Tx<'_> {
         })
     }
 
-    pub(super) fn is_revoked(&self, digest: Digest) -> Result<bool> {
-        self.value(
-            "SELECT EXISTS (SELECT 1 FROM modules WHERE digest = ? AND revoked_at IS NOT NULL)",
-            [digest],
-        )
-    }
-
-    pub(super) fn refuse_revoked(&self, digest: Digest) -> Result<()> {
-        if self.is_revoked(digest)? { Err(revoked(digest)) } else { Ok(()) }
+    fn refuse_revoked(&self, digest: Digest) -> Result<()> {
+        self.obstacle(Some(digest))?
+            .filter(|obstacle| obstacle.code == Code::ModuleRevoked)
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rusqlite::params;
 use serde_json::{Map, Value, json};
 
-use super::claims::StepKey;
+use super::slots::StepKey;
 use super::tx::{Json, Tx, row};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
@@ -15,12 +15,12 @@ use crate::model::names::{Digest, Name};
 use crate::model::plan::Plan;
 use crate::model::policy::Ask;
 use crate::model::rerun::{Earlier, Rerun, decide};
-use crate::model::state::Status;
+use crate::model::state::State;
 
 /// A plan with its stored form, which is worked out before the ledger is locked.
 pub struct StoredPlan {
     pub plan: Arc<Plan>,
-    pub(super) digest: Digest,
+    pub digest: Digest,
     text_digest: Digest,
     text: String,
     pins: String,
@@ -53,6 +53,9 @@ pub struct NewRun {
     pub caller: Option<WorkerId>,
     /// Start a run whatever came before.
     pub fresh: bool,
+    pub dry: bool,
+    pub tags: Vec<String>,
+    pub actor: String,
 }
 
 /// How a submission came by its run.
@@ -67,10 +70,11 @@ row! {
     struct Latest {
         seq: i64,
         id: String,
-        status: Status,
+        state: State,
         plan: Digest,
-        text_digest: Digest,
-        caller: Option<WorkerId>,
+        text_digest: Option<Digest>,
+ deleted: bool,
+ caller: Option<WorkerId>,
         active_at: i64,
         has_effects: bool,
     }
@@ -78,10 +82,12 @@ row! {
 
 impl Tx<'_> {
     pub fn submit(&self, new: &NewRun) -> Result<(RunRef, Submitted)> {
-        let chosen = inputs::identity(&new.plan.plan.inputs, &new.inputs);
-        let identity = Digest::of(json!([new.namespace, new.plan.plan.name, chosen, new.files]).to_string());
+        let chosen = inputs::identity(&new.plan.plan.head.inputs, &new.inputs);
+        let identity =
+            Digest::of(json!([new.namespace, new.plan.plan.name, chosen, new.files, new.dry]).to_string());
         let binding = Digest::of([identity.0, new.plan.text_digest.0].concat());
         let earlier = match &new.key {
+            _ if new.dry => None,
             Some(key) => self.by_key(&new.namespace, key, binding)?,
             None if new.caller.is_some() && !new.fresh => self.by_identity(identity, new)?,
             None => None,
@@ -89,34 +95,37 @@ impl Tx<'_> {
         let Some((run, how)) = earlier else {
             return Ok((self.start(new, identity, binding)?, Submitted::Started));
         };
-        if new.caller.is_some() && self.run_status(run.seq)? != Status::Succeeded {
+        if new.caller.is_some() && self.run_row(run.seq)?.state != State::Succeeded {
             self.execute("UPDATE runs SET caller = ? WHERE seq = ?", params![new.caller, run.seq])?;
         }
         Ok((run, how))
     }
 
     fn by_key(&self, namespace: &Name, key: &str, binding: Digest) -> Result<Option<(RunRef, Submitted)>> {
-        let found: Option<(i64, String, Digest)> = self.optional(
-            "SELECT seq, id, key_binding FROM runs WHERE namespace = ? AND key = ?",
-            params![namespace, key],
-        )?;
+        let found: Option<(i64, String, Digest, State, bool)> =
+            self.optional("SELECT seq, id, key_binding, status, deleted IS NOT NULL FROM runs WHERE namespace = ? AND key = ?", params![namespace, key])?;
         match found {
-            Some((_, id, bound)) if bound != binding => Err(Error::new(
+            Some((_, id, _, state, true)) => Err(Error::new(
+                Code::KeyConflict,
+                format!("the key `{key}` names run {id}, which ended as {state} and was deleted"),
+            )
+            .hint("use a new key for new work")),
+            Some((_, id, bound, ..)) if bound != binding => Err(Error::new(
                 Code::KeyConflict,
                 format!("the key `{key}` names run {id}, which has another plan or input"),
             )
             .hint(format!("use a new key for new work, or see `stepwell show {id}`"))),
-            found => Ok(found.map(|(seq, id, _)| (RunRef { seq, id }, Submitted::Joined))),
+            found => Ok(found.map(|(seq, id, ..)| (RunRef { seq, id }, Submitted::Joined))),
         }
     }
 
     fn by_identity(&self, identity: Digest, new: &NewRun) -> Result<Option<(RunRef, Submitted)>> {
         let latest: Option<Latest> = self.optional(
-            "SELECT seq, id, status, plan, text_digest, caller,
+            "SELECT seq, id, status, plan, text_digest, deleted IS NOT NULL, caller,
                     max(updated_at, (SELECT coalesce(max(started_at), 0) FROM steps
                                      WHERE status IN ('running', 'pending') AND status <> 'succeeded' AND run = seq)),
-                    EXISTS (SELECT 1 FROM effects WHERE run = seq AND status IN ('applied', 'unknown'))
-             FROM runs JOIN plans ON digest = plan WHERE identity = ? ORDER BY seq DESC",
+                    coalesce(deleted, EXISTS (SELECT 1 FROM effects WHERE run = seq AND status IN ('applied', 'unknown')))
+             FROM runs LEFT JOIN plans ON digest = plan WHERE identity = ? ORDER BY seq DESC",
             [identity],
         )?;
         let Some(latest) = latest else { return Ok(None) };
@@ -126,8 +135,8 @@ impl Tx<'_> {
         )?;
         workers.extend(latest.caller);
         let earlier = Earlier {
-            status: latest.status,
-            same_text: latest.text_digest == new.plan.text_digest,
+            state: latest.state,
+            same_text: !latest.deleted && latest.text_digest == Some(new.plan.text_digest),
             same_modules: latest.plan == new.plan.digest,
             has_effects: latest.has_effects,
             untold: latest.caller.is_some(),
@@ -138,10 +147,16 @@ impl Tx<'_> {
         match decide(&earlier) {
             Rerun::Join => Ok(Some((run, Submitted::Joined))),
             Rerun::Continue => self.retry(&run, &new.asks).map(|()| Some((run, Submitted::Continued))),
+            Rerun::Ask if latest.deleted => Err(Error::new(
+                Code::EarlierRun,
+                format!(
+                    "run {} of this plan, with these inputs, made effects, did not succeed and was deleted",
+                    run.id
+                ),
+            )
+            .hint("`--new` does everything again")),
             Rerun::Ask => Err(choice(&run, &earlier)),
-            Rerun::Replace => {
-                self.cancel(&run, Error::new(Code::Cancelled, "a new run replaced this one")).map(|()| None)
-            }
+            Rerun::Replace => self.cancel(&run, "a new run replaced this one", false).map(|()| None),
             Rerun::New => Ok(None),
         }
     }
@@ -149,35 +164,38 @@ impl Tx<'_> {
     fn start(&self, new: &NewRun, identity: Digest, binding: Digest) -> Result<RunRef> {
         self.store_plan(&new.plan)?;
         let id = new.id.clone();
-        let asks = (!new.asks.is_empty()).then_some(Json(&new.asks));
-        let status = if asks.is_some() { Status::AwaitingApproval } else { Status::Pending };
+        let asks = (!new.asks.is_empty()).then(|| json!(new.asks).to_string());
+        let state = if asks.is_some() { State::AwaitingApproval } else { State::Pending };
+        let key = new.key.as_ref().filter(|_| !new.dry);
         let plan = &new.plan.plan;
         let seq = self.insert(
-            "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, files, inputs)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12, ?13)",
+            "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, files, inputs,
+                               undoes, dry, tags, submitted_by)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)",
             params![
                 id,
                 new.namespace,
                 plan.name,
                 new.plan.digest,
                 identity,
-                new.key,
-                new.key.as_ref().map(|_| binding),
-                status,
+                key, key.map(|_| binding), state,
                 new.caller,
                 self.now.wall,
                 asks,
                 Json(&new.files),
-Json(&new.inputs),
+Json(&new.inputs), plan.has_undo() && !new.dry, new.dry, Json(&new.tags), new.actor,
             ],
         )?;
         for (index, _) in plan.steps.iter().enumerate().filter(|(_, step)| step.needs.is_empty()) {
             self.execute(
-                "INSERT INTO steps (id, run, status, due, queued) VALUES (?1, ?2, ?3, ?4, ?4)",
-                params![StepKey::new(seq, index), seq, status, self.now.steady],
+                "INSERT INTO steps (id, run, node, status, due) VALUES (?, ?, ?, ?, ?)",
+                params![StepKey::new(seq, index), seq, index as u32, state, self.now.steady],
             )?;
         }
         self.news.borrow_mut().queued = true;
+        self.set_deadline(seq, plan.head.deadline)?;
+        let detail = json!({ "name": plan.name, "plan": new.plan.digest, "grants": if asks.is_some() { "wait for approval" } else { "allowed by the policy" } });
+        self.audit(&new.actor, &new.namespace, "submit", &id, &detail)?;
         Ok(RunRef { seq, id })
     }
 
@@ -200,7 +218,7 @@ fn choice(run: &RunRef, earlier: &Earlier) -> Error {
     let (why, with) = match earlier {
         Earlier { same_text: false, .. } => ("the plan was edited since", " --plan FILE"),
         Earlier { same_modules: false, .. } => ("a module has changed since", " --plan FILE"),
-        Earlier { status: Status::Cancelled, .. } => ("it was cancelled", ""),
+        Earlier { state: State::Cancelled, .. } => ("it was cancelled", ""),
         _ => ("that was more than an hour ago", ""),
     };
     let message =

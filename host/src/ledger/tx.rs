@@ -5,15 +5,16 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Shared;
-use super::signals::News;
+use super::news::News;
 use crate::error::Result;
 use crate::model::effect::EffectStatus;
 use crate::model::names::{Digest, Name};
-use crate::model::state::Status;
+use crate::model::state::{State, Stop};
 use crate::model::units::Moment;
 
 pub struct Tx<'a> {
@@ -26,8 +27,10 @@ pub struct Tx<'a> {
 impl<'a> Tx<'a> {
     pub(super) fn new(connection: &'a Connection, shared: &'a Shared) -> Self {
         let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        let steady = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-        let now = Moment { wall, steady: steady.tv_sec * 1000 + steady.tv_nsec / 1_000_000 };
+        let [steady, awake] = [ClockId::Boottime, ClockId::Monotonic]
+            .map(clock_gettime)
+            .map(|time| time.tv_sec * 1000 + time.tv_nsec / 1_000_000);
+        let now = Moment { wall, steady, awake };
         Self { connection, shared, now, news: RefCell::default() }
     }
 
@@ -107,6 +110,12 @@ pub(super) use row;
 #[derive(Debug)]
 pub(super) struct Json<T>(pub T);
 
+impl<T> Json<T> {
+    pub fn into_inner(self) -> T {
+        self.0
+    }
+}
+
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
         let text = serde_json::to_string(&self.0);
@@ -134,28 +143,19 @@ impl FromSql for Digest {
 
 /// Stores a type as text. What is not understood on the way back is an error.
 macro_rules! sql_as_text {
-    ($type:ty, $write:expr, $read:expr) => {
+    ($($type:ty),+) => {$(
         impl ToSql for $type {
             fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-                let write: fn(&Self) -> &str = $write;
-                write(self).to_sql(slot)
+                self.as_str().to_sql(slot)
             }
         }
 
         impl FromSql for $type {
             fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                let read: fn(&str) -> Option<Self> = $read;
-                read(value.as_str()?).ok_or(FromSqlError::InvalidType)
+                value.as_str()?.parse().map_err(|cause: String| FromSqlError::Other(cause.into()))
             }
         }
-    };
+    )+};
 }
 
-sql_as_text!(Name, |name| name, |text| text.parse().ok());
-sql_as_text!(Status, |status| status.as_str(), |text| text.parse().ok());
-sql_as_text!(EffectStatus, |status| status.as_str(), |text| Self::ALL
-    .into_iter()
-    .find(|one| one.as_str() == text));
-sql_as_text!(super::ModuleKind, |kind| kind.as_str(), |text| Self::ALL
-    .into_iter()
-    .find(|one| one.as_str() == text));
+sql_as_text!(Name, State, Stop, EffectStatus, super::ModuleKind);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rusqlite::params;
 
-use super::claims::StepKey;
+use super::slots::Slot;
 use super::tx::Tx;
 use crate::error::{Code, Error, Result};
 use crate::model::units::Span;
@@ -31,13 +31,11 @@ impl Drop for Presence {
 }
 
 impl Tx<'_> {
-    pub fn enrol(&self, lease: Span) -> Result<Presence> {
+    /// `boot` tells one start of the machine from another.
+    pub fn enrol(&self, lease: Span, boot: &str) -> Result<Presence> {
+        self.adopt_boot(boot)?;
         self.recover()?;
-        self.execute(
-            "UPDATE steps SET due = ?1, queued = ?1 WHERE status = 'pending' AND due > ?1 AND queued > ?1",
-            [self.now.steady],
-        )?;
-        let expires = self.now.steady + lease.millis();
+        let expires = self.now.awake + lease.millis();
         let id = self.insert(
             "INSERT INTO workers (pid, expires) VALUES (?, ?)",
             params![std::process::id(), expires],
@@ -49,24 +47,27 @@ impl Tx<'_> {
 
     /// Renews every lease of a worker. Those that were recovered meanwhile stay lost.
     pub fn renew(&self, worker: WorkerId, lease: Span) -> Result<()> {
-        let expires = self.now.steady + lease.millis();
+        let expires = self.now.awake + lease.millis();
         self.execute("UPDATE workers SET expires = ?, suspected = NULL WHERE id = ?", [expires, worker])
             .map(drop)
     }
 
-    /// Whether [`Self::recover`] has work to do for a step.
+    /// Whether [`Self::recover`] has work to do.
     pub fn has_orphans(&self, asker: WorkerId) -> Result<bool> {
         let owners: Vec<(WorkerId, bool)> = self.all(
             "SELECT id, expires < ? FROM workers
              WHERE id <> ? AND id IN (SELECT owner FROM steps WHERE status = 'running' AND status <> 'succeeded'
                                       UNION SELECT owner FROM reservations)",
-            [self.now.steady, asker],
+            [self.now.awake, asker],
         )?;
-        Ok(owners.into_iter().any(|(worker, expired)| expired || !self.is_alive(worker)))
+        let overdue =
+            self.value("SELECT EXISTS (SELECT 1 FROM runs WHERE deadline <= ?)", [self.now.steady])?;
+        Ok(overdue || owners.into_iter().any(|(worker, expired)| expired || !self.is_alive(worker)))
     }
 
-    /// Ends the attempts of workers that are dead or past their lease.
+    /// Ends the attempts of workers that are dead or past their lease, and the runs that are past their deadline.
     pub fn recover(&self) -> Result<()> {
+        self.expire_runs()?;
         let workers: Vec<(WorkerId, u32, i64, Option<i64>)> =
             self.all("SELECT id, pid, expires, suspected FROM workers", [])?;
         for (worker, pid, expires, suspected) in workers {
@@ -74,26 +75,28 @@ impl Tx<'_> {
                 self.take_leases(worker, format!("its worker (process {pid}) died"))?;
                 self.execute("DELETE FROM workers WHERE id = ?", [worker])?;
                 let _swept_later = std::fs::remove_file(self.lock_path(worker));
-            } else if suspected.is_some_and(|since| self.now.steady - since >= GRACE_MS) {
+            } else if suspected.is_some_and(|since| self.now.awake - since >= GRACE_MS) {
                 self.take_leases(worker, format!("its worker (process {pid}) did not renew its lease"))?;
-            } else if suspected.is_none() && expires < self.now.steady {
-                self.execute("UPDATE workers SET suspected = ? WHERE id = ?", [self.now.steady, worker])?;
+            } else if suspected.is_none() && expires < self.now.awake {
+                self.execute("UPDATE workers SET suspected = ? WHERE id = ?", [self.now.awake, worker])?;
             }
         }
         Ok(())
     }
 
     fn take_leases(&self, worker: WorkerId, why: String) -> Result<()> {
-        let held: Vec<StepKey> = self.column(
-            "SELECT id FROM steps WHERE status = 'running' AND status <> 'succeeded' AND owner = ?",
+        let held: Vec<Slot> = self.all("SELECT id, node, item, undoes FROM steps WHERE status = 'running' AND status <> 'succeeded' AND owner = ?",
             [worker],
         )?;
         for step in held {
             self.execute("UPDATE runs SET careful = 1 WHERE seq = ? AND NOT careful", [step.run()])?;
+            let label = step.label(&*self.plan(self.run_row(step.run())?.plan)?);
+            self.audit_run(step.run(), "recover", &serde_json::json!({ "step": label, "why": why }))?;
             self.end_without_success(step, Error::new(Code::WorkerLost, why.clone()).into())?;
         }
         for step in self.column("SELECT DISTINCT step FROM reservations WHERE owner = ?", [worker])? {
-            match self.has_committed(step)? {
+            // Its effects may rest on those files, so it keeps them until it has been taken up again.
+            match self.has_committed(step)? || self.has_sent(self.journal_of(step)?, step)? {
                 true => self.execute("UPDATE reservations SET owner = 0 WHERE step = ?", [step]).map(drop)?,
                 false => self.release_files(step)?,
             }

@@ -8,6 +8,16 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("the journal's types have a known length")
+}
+
+pub(crate) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> crate::Result<T> {
+    postcard::from_bytes(bytes).map_err(|cause| {
+        crate::Error::new(crate::Code::Ledger, format!("a stored journal is damaged: {cause}"))
+    })
+}
+
 pub type Headers = Vec<(String, ByteBuf)>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,7 +181,8 @@ impl Call {
         text
     }
 
-    fn lines(&self) -> Vec<String> {
+    /// All of it, for a person.
+    pub fn lines(&self) -> Vec<String> {
         let line = |label: &str, text: &[u8]| {
             format!("{label}: {}", String::from_utf8_lossy(text).replace('\n', "\\n"))
         };
@@ -230,34 +241,27 @@ fn size_of_headers(headers: &Headers) -> usize {
     headers.iter().map(|(name, value)| size_of::<(String, ByteBuf)>() + name.len() + value.len()).sum()
 }
 
-/// What is known of an effect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum EffectStatus {
-    Applied,
-    Refused,
-    Unknown,
-    /// A person found that it did not happen. A retry sends it once more, under the same key.
-    NotApplied,
+super::words! {
+    /// What is known of an effect.
+    EffectStatus "an effect's status" {
+        Applied "applied",
+        Refused "refused",
+        Unknown "unknown",
+        /// A person found that it did not happen. A retry sends it once more, under the same key.
+        NotApplied "not-applied",
+        /// It waits for a person, and has not been sent.
+        Held "held",
+        /// The next attempt sends it.
+        Approved "approved",
+    }
 }
 
 impl EffectStatus {
-    pub const ALL: [Self; 4] = [Self::Applied, Self::Refused, Self::Unknown, Self::NotApplied];
-
     pub fn of_response(status: u16) -> Self {
         match status {
             200..400 => Self::Applied,
             400..500 => Self::Refused,
             _ => Self::Unknown,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Applied => "applied",
-            Self::Refused => "refused",
-            Self::Unknown => "unknown",
-            Self::NotApplied => "not-applied",
         }
     }
 }

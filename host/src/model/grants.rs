@@ -15,7 +15,7 @@ use super::units::Span;
 /// Where a step finds its run's own folder.
 pub const WORKSPACE: &str = "/work";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table of grants")]
 pub struct Grants {
     #[serde(skip_serializing_if = "is_default")]
@@ -43,21 +43,18 @@ impl Grants {
             || self.tools.iter().any(|grant| grant.resend != Resend::Always)
     }
 
+    pub fn in_words(&self) -> Vec<String> {
+        let (http, dirs) =
+            (self.http.iter().map(ToString::to_string), self.dirs.iter().map(ToString::to_string));
+        http.chain(dirs).chain(self.tools.iter().map(ToString::to_string)).collect()
+    }
+
     pub fn allow_writes(&self) -> bool {
         self.workspace || self.dirs.iter().any(|grant| grant.write)
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretGrant> {
         self.http.iter().flat_map(|grant| &grant.secrets)
-    }
-
-    pub fn secret_names(&self) -> std::collections::BTreeSet<&Name> {
-        self.secrets().map(|secret| &secret.name).collect()
-    }
-
-    /// Whether a request goes to an origin that may have been given a secret.
-    pub fn sends_secrets_to(&self, target: &Target) -> bool {
-        self.http.iter().any(|grant| !grant.secrets.is_empty() && grant.url.covers_host(target))
     }
 
     /// Where effects can go. A step's key is bound to this.
@@ -80,7 +77,7 @@ impl Grants {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { url = \"https://…\", methods = [\"GET\"] }")]
 pub struct HttpGrant {
     pub url: UrlScope,
@@ -101,6 +98,9 @@ pub struct HttpGrant {
     /// The effects that one step may make under this grant.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max: Option<u32>,
+    /// A person approves each effect, exactly as it will be sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approve: bool,
 }
 
 impl HttpGrant {
@@ -135,12 +135,12 @@ impl fmt::Display for HttpGrant {
         if self.private {
             f.write_str(", also at private addresses")?;
         }
-        write_terms(f, self.resend, self.idempotency.retention, self.max)
+        write_terms(f, self.resend, self.idempotency.retention, self.max, self.approve)
     }
 }
 
 /// What happens to an effect whose outcome is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Resend {
     #[default]
@@ -150,7 +150,7 @@ pub enum Resend {
 }
 
 /// How a server wants its idempotency key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table with `header`, `quoted` or `retention`")]
 pub struct Idempotency {
     pub header: HeaderName,
@@ -242,7 +242,7 @@ impl fmt::Display for Method {
 
 super::serde_as_string!(HeaderName, Method);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { path = \"data\", at = \"/data\" }")]
 pub struct DirGrant {
     /// In a checked plan this is absolute and free of symlinks.
@@ -259,27 +259,25 @@ impl fmt::Display for DirGrant {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(
     remote = "Self",
     deny_unknown_fields,
     expecting = "a tool's name, or a table with `name`, `resend` and `max`"
 )]
+#[schemars(!remote, transform = super::schema::or_name)]
 pub struct ToolGrant {
     pub name: Name,
     #[serde(default, skip_serializing_if = "is_default")]
     pub resend: Resend,
     #[serde(default, skip_serializing_if = "is_default")]
     pub max: Option<u32>,
+    /// A person approves each effect, exactly as it will be sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approve: bool,
 }
 
 super::name_or_table!(ToolGrant);
-
-impl Serialize for ToolGrant {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
-}
 
 impl ToolGrant {
     pub fn resend_window(&self) -> Option<Span> {
@@ -290,15 +288,24 @@ impl ToolGrant {
 impl fmt::Display for ToolGrant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "call the tool {}", self.name)?;
-        write_terms(f, self.resend, Idempotency::default().retention, self.max)
+        write_terms(f, self.resend, Idempotency::default().retention, self.max, self.approve)
     }
 }
 
-fn write_terms(f: &mut fmt::Formatter<'_>, resend: Resend, retention: Span, max: Option<u32>) -> fmt::Result {
+fn write_terms(
+    f: &mut fmt::Formatter<'_>,
+    resend: Resend,
+    retention: Span,
+    max: Option<u32>,
+    approve: bool,
+) -> fmt::Result {
     match resend {
         Resend::Never => {}
         Resend::Keyed => write!(f, ", resent under the same key for up to {retention}")?,
         Resend::Always => f.write_str(", repeated freely")?,
+    }
+    if approve {
+        f.write_str(", each time with approval")?;
     }
     max.map_or(Ok(()), |max| write!(f, ", at most {max} time{}", if max == 1 { "" } else { "s" }))
 }

@@ -8,7 +8,7 @@ use super::document::parse_json;
 use super::names::{Name, did_you_mean};
 use crate::error::{Code, Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum InputType {
     String,
@@ -51,7 +51,7 @@ impl InputType {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { type = \"string\" }")]
 pub struct InputSpec {
     #[serde(rename = "type")]

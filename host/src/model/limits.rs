@@ -8,7 +8,7 @@ use crate::error::{Code, Error};
 macro_rules! limits {
     ($($field:ident: $type:ty = $default:expr, at most $most:expr, $code:ident $what:literal;)+) => {
         /// The limits that a plan or a policy spells out.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields, expecting = "a table of limits")]
         pub struct LimitsSpec {
             $(#[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$type>,)+

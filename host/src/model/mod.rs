@@ -1,23 +1,27 @@
 //! Pure types and decisions. Nothing here does I/O, and time is an argument.
 
+pub mod authority;
 pub mod check;
-mod check_grants;
+
 pub mod document;
 pub mod edit;
 pub mod effect;
 pub mod expr;
 pub mod grants;
-mod graph;
+
 pub mod inputs;
 pub mod limits;
 pub mod manifest;
+pub mod metrics;
 pub mod names;
 pub mod plan;
 pub mod policy;
 pub mod problem;
 pub mod rerun;
+pub mod schema;
 pub mod scope;
 pub mod secrets;
+pub mod spec;
 pub mod state;
 pub mod template;
 pub mod tool;
@@ -44,7 +48,7 @@ macro_rules! serde_as_string {
         }
     )+};
 }
-use serde_as_string;
+pub(crate) use serde_as_string;
 
 /// Lets a table that has a `name`, and `#[serde(remote = "Self")]`, be written as that name alone.
 macro_rules! name_or_table {
@@ -58,6 +62,50 @@ macro_rules! name_or_table {
                 Self::deserialize(table).map_err(serde::de::Error::custom)
             }
         }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, serializer)
+            }
+        }
     };
 }
 use name_or_table;
+
+/// Declares an enum whose values are words, the same in plans, in output and in the ledger.
+macro_rules! words {
+    ($(#[$meta:meta])* $type:ident $noun:literal { $($(#[$doc:meta])* $name:ident $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $type { $($(#[$doc])* $name,)+ }
+
+        impl $type {
+            #[allow(dead_code, reason = "not every enum is listed")]
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => $text,)+ }
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($text => Ok(Self::$name),)+
+                    _ => Err(format!("`{text}` is not {}; those are {}", $noun, [$($text),+].join(", "))),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        $crate::model::serde_as_string!($type);
+    };
+}
+pub(crate) use words;

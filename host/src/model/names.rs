@@ -14,6 +14,15 @@ pub struct Name(Arc<str>);
 
 impl Name {
     const MAX_BYTES: usize = 128;
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Of the step that evaluates a plan's `output`. No plan can spell it.
+    pub(crate) fn of_output() -> Self {
+        Self("(output)".into())
+    }
 }
 
 impl FromStr for Name {

@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::grants::{DirGrant, HttpGrant, Idempotency, Method, Resend, ToolGrant};
 use super::limits::LimitsSpec;
 use super::names::{Digest, ModuleRef, Name};
-use super::plan::{Plan, Step};
+use super::plan::{Plan, Step, label};
 use super::scope::UrlScope;
 use super::secrets::SecretGrant;
+use super::spec::StepSpec;
 use super::units::Span;
 use crate::error::{Code, Error, Result};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     allow: Rules,
@@ -22,7 +24,7 @@ pub struct Policy {
     pub limits: LimitsSpec,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table of rules")]
 struct Rules {
     modules: Modules,
@@ -32,19 +34,20 @@ struct Rules {
 }
 
 /// The code that a rule is about. Without a list, it is about all code.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 struct Modules(Option<Vec<ModuleRef>>);
 
 impl Modules {
     fn include(&self, step: &Step) -> bool {
         let is_meant = |reference: &ModuleRef| {
-            step.module.is(reference) || step.script.is_some_and(|hash| *reference == ModuleRef::Digest(hash))
+            step.module.as_ref().is_some_and(|pin| pin.is(reference))
+                || step.script.is_some_and(|hash| *reference == ModuleRef::Digest(hash))
         };
         self.0.as_ref().is_none_or(|listed| listed.iter().any(is_meant))
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { url = \"https://…\", methods = [\"GET\"] }")]
 struct HttpRule {
     url: UrlScope,
@@ -53,6 +56,9 @@ struct HttpRule {
     #[serde(default)]
     resend: Resend,
     retention: Option<Span>,
+    /// Only a grant that has `approve` too is inside this entry.
+    #[serde(default)]
+    approve: bool,
     max: Option<u32>,
     #[serde(default)]
     secrets: Vec<SecretGrant>,
@@ -71,6 +77,7 @@ impl HttpRule {
             && [Resend::Never, self.resend].contains(&grant.resend)
             && grant.resend_window().is_none_or(|window| window <= retention)
             && (self.private || !grant.private)
+            && (grant.approve || !self.approve)
             && within(grant.max, self.max)
             && grant.secrets.iter().all(|secret| self.secrets.iter().any(|allowed| allowed.contains(secret)))
     }
@@ -84,7 +91,7 @@ impl HttpRule {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { path = \"/srv/work\" }")]
 struct DirRule {
     path: PathBuf,
@@ -104,10 +111,13 @@ impl DirRule {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(remote = "Self", deny_unknown_fields, expecting = "a tool's name, or a table with `name`")]
+#[schemars(!remote, transform = super::schema::or_name)]
 struct ToolRule {
     name: Name,
+    #[serde(default)]
+    approve: bool,
     #[serde(default)]
     resend: Resend,
     max: Option<u32>,
@@ -120,6 +130,7 @@ super::name_or_table!(ToolRule);
 impl ToolRule {
     fn contains(&self, grant: &ToolGrant) -> bool {
         self.name == grant.name
+            && (grant.approve || !self.approve)
             && [Resend::Never, self.resend].contains(&grant.resend)
             && within(grant.max, self.max)
     }
@@ -132,12 +143,15 @@ fn within(budget: Option<u32>, ceiling: Option<u32>) -> bool {
 /// A grant that the policy leaves to a person.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ask {
-    pub step: Name,
+    pub step: String,
     pub module: ModuleRef,
     pub digest: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<Digest>,
     pub grant: String,
+    /// The step's `input`, `args` and `env`, as they are written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<String>,
 }
 
 impl Policy {
@@ -150,17 +164,44 @@ impl Policy {
 
     /// The grants that need approval, or an error if a step may never run.
     pub fn review(&self, plan: &Plan) -> Result<Vec<Ask>> {
-        Error::all(plan.steps.iter().filter_map(|step| self.permit(step).err()).take(50))?;
-        let asks = plan.steps.iter().flat_map(|step| {
-            self.not_allowed(step).into_iter().map(|grant| Ask {
-                step: step.spec.id.clone(),
-                module: step.spec.module.clone(),
-                digest: step.module.digest,
-                script: step.script,
-                grant,
+        Error::all(plan.with_code().filter_map(|(step, _)| self.permit(step).err()).take(50))?;
+        let asks = plan.with_code().flat_map(|(step, undo)| {
+            self.not_allowed(step).into_iter().filter_map(move |(grant, _)| {
+                let StepSpec { input, args, env, .. } = &step.spec;
+                let data = [("input", json!(input)), ("args", json!(args)), ("env", json!(env))];
+                let data: Vec<String> = data
+                    .iter()
+                    .filter(|(_, value)| ![json!(null), json!([]), json!({})].contains(value))
+                    .map(|(name, value)| format!("{name} = {value}"))
+                    .collect();
+                Some(Ask {
+                    step: label(&step.spec.id, None, undo),
+                    module: step.spec.module.clone()?,
+                    digest: step.digest()?,
+                    script: step.script,
+                    grant,
+                    data: (!data.is_empty()).then(|| data.join(", ")),
+                })
             })
         });
         Ok(asks.collect())
+    }
+
+    /// The narrowest entries under `allow` that would let a plan run unattended, each with the name of its list.
+    pub fn entries_for(&self, plan: &Plan) -> Vec<(&'static str, Value)> {
+        let mut entries = Vec::new();
+        for (step, _) in plan.with_code() {
+            for (_, (list, mut entry)) in self.not_allowed(step) {
+                entry["modules"] = json!([step.script.or(step.digest())]);
+                entry.as_object_mut().into_iter().for_each(|fields| {
+                    fields.retain(|_, value| {
+                        ![json!(null), json!(false), json!([]), json!("never")].contains(value)
+                    })
+                });
+                entries.extend((!entries.contains(&(list, entry.clone()))).then_some((list, entry)));
+            }
+        }
+        entries
     }
 
     /// Refuses a step that no approval can let run.
@@ -171,15 +212,12 @@ impl Policy {
     }
 
     fn objection(&self, step: &Step) -> Option<String> {
-        let (grants, deny) = (&step.spec.grants, &self.deny);
+        let (module, grants, deny) = (step.spec.module.as_ref()?, &step.spec.grants, &self.deny);
         if deny.modules.0.is_some() && deny.modules.include(step) {
-            return Some(format!("the policy denies the module `{}`", step.spec.module));
+            return Some(format!("the policy denies the module `{module}`"));
         }
         if !self.allow.modules.include(step) {
-            return Some(format!(
-                "the module `{}` is not among those that the policy allows",
-                step.spec.module
-            ));
+            return Some(format!("the module `{module}` is not among those that the policy allows"));
         }
         if let Some((limit, ceiling)) = step.spec.limits.above(&self.limits) {
             return Some(format!("`limits.{limit}` is above the policy's ceiling of {ceiling}"));
@@ -202,7 +240,8 @@ impl Policy {
             .map(|(grant, rule)| format!("the grant `{grant}` touches {rule}, which the policy denies"))
     }
 
-    fn not_allowed(&self, step: &Step) -> Vec<String> {
+    /// Each in words, and as an entry of the list that would allow it.
+    fn not_allowed(&self, step: &Step) -> Vec<(String, (&'static str, Value))> {
         let (grants, allow) = (&step.spec.grants, &self.allow);
         let http = (grants.http.iter()).filter(|grant| {
             !allow.http.iter().any(|rule| rule.modules.include(step) && rule.contains(grant))
@@ -213,9 +252,14 @@ impl Policy {
         let tools = (grants.tools.iter()).filter(|grant| {
             !allow.tools.iter().any(|rule| rule.modules.include(step) && rule.contains(grant))
         });
-        http.map(ToString::to_string)
-            .chain(dirs.map(ToString::to_string))
-            .chain(tools.map(ToString::to_string))
-            .collect()
+        let http = http.map(|grant| {
+            let secrets: Vec<Value> = grant.secrets.iter().map(|secret| json!({ "name": secret.name, "in": secret.spots() })).collect();
+            let HttpGrant { url, methods, resend, private, max, .. } = grant;
+            let entry = json!({ "url": url, "methods": methods, "resend": resend, "retention": grant.resend_window(), "private": private, "max": max, "secrets": secrets, "approve": grant.approve });
+            (grant.to_string(), ("http", entry))
+        });
+        let dirs = dirs
+            .map(|grant| (grant.to_string(), ("dirs", json!({ "path": grant.path, "write": grant.write }))));
+        http.chain(dirs).chain(tools.map(|grant| (grant.to_string(), ("tools", json!(grant))))).collect()
     }
 }

@@ -1,13 +1,13 @@
 //! What typing the same `stepwell run` again means.
 
-use super::state::Status;
+use super::state::State;
 
 const RECENT_MS: i64 = 3_600_000;
 
 /// The latest run of a plan's name with the same inputs.
 #[derive(Clone, Copy, Debug)]
 pub struct Earlier {
-    pub status: Status,
+    pub state: State,
     pub same_text: bool,
     /// Its modules' names still lead to the same digests.
     pub same_modules: bool,
@@ -35,18 +35,17 @@ pub enum Rerun {
 
 pub fn decide(earlier: &Earlier) -> Rerun {
     let recent = earlier.idle_ms < RECENT_MS;
-    let interrupted = earlier.status.is_active() && earlier.untold && !earlier.attended;
+    let interrupted =
+        earlier.state.is_active() && earlier.state != State::Sleeping && earlier.untold && !earlier.attended;
     let resumable = earlier.same_text && earlier.same_modules && recent;
-    match earlier.status {
-        Status::Succeeded if earlier.same_text && earlier.untold && (recent || earlier.attended) => {
+    match earlier.state {
+        State::Succeeded if earlier.same_text && earlier.untold && (recent || earlier.attended) => {
             Rerun::Join
         }
-        Status::Succeeded => Rerun::New,
-        Status::Failed if resumable => Rerun::Continue,
+        State::Succeeded => Rerun::New,
+        State::Failed if resumable => Rerun::Continue,
         _ if interrupted && resumable => Rerun::Join,
-        status if earlier.same_text && !interrupted && (status.is_active() || status.needs_person()) => {
-            Rerun::Join
-        }
+        state if earlier.same_text && !interrupted && !state.is_final() => Rerun::Join,
         _ if earlier.has_effects => Rerun::Ask,
         _ if interrupted => Rerun::Replace,
         _ => Rerun::New,
@@ -59,11 +58,11 @@ mod tests {
 
     #[test]
     fn a_run_with_effects_is_never_repeated_unless_it_succeeded() {
-        for status in Status::BY_URGENCY.into_iter().chain([Status::Cancelled]) {
+        for state in State::BY_URGENCY.into_iter().chain([State::Cancelled]) {
             for bits in 0..32 {
                 let bit = |n: u32| bits >> n & 1 == 1;
                 let earlier = Earlier {
-                    status,
+                    state,
                     same_text: bit(0),
                     same_modules: bit(1),
                     has_effects: true,

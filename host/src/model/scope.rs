@@ -8,7 +8,7 @@ use percent_encoding::percent_decode;
 use url::{Host, Url};
 
 /// A normalised request URL. What is authorised is exactly what is sent.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target(Url);
 
 impl Target {
@@ -88,7 +88,7 @@ fn loose_segments(path: &str) -> Vec<Vec<u8>> {
 }
 
 /// An origin and everything under a path. A host of `*.example.com` stands for every subdomain.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct UrlScope(Target);
 
 impl UrlScope {

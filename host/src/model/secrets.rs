@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::names::{Digest, Name};
 
 /// The part of a request that a secret may go in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Spot {
     Header,
@@ -17,12 +17,13 @@ pub enum Spot {
     Body,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(
     remote = "Self",
     deny_unknown_fields,
     expecting = "a secret's name, or a table with `name`, `as` and `in`"
 )]
+#[schemars(!remote, transform = super::schema::or_name)]
 pub struct SecretGrant {
     pub name: Name,
     #[serde(rename = "as", default, skip_serializing_if = "Option::is_none")]
@@ -33,15 +34,14 @@ pub struct SecretGrant {
         deserialize_with = "one_or_many",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(schema_with = "one_or_many_schema")]
     spots: Option<Vec<Spot>>,
 }
 
 super::name_or_table!(SecretGrant);
 
-impl Serialize for SecretGrant {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Self::serialize(self, serializer)
-    }
+fn one_or_many_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({ "anyOf": [generator.subschema_for::<Spot>(), generator.subschema_for::<Vec<Spot>>()] })
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<Spot>>, D::Error> {

@@ -1,70 +1,25 @@
 //! The states of steps and runs, and every rule that moves between them.
 
-use std::fmt;
-use std::str::FromStr;
+use super::spec::Retry;
+use crate::error::{Blame, Code, Error};
 
-use super::plan::Retry;
-use crate::error::{Code, Error};
-
-macro_rules! statuses {
-    ($($(#[$doc:meta])* $name:ident $text:literal,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Status { $($(#[$doc])* $name,)+ }
-
-        impl Status {
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$name => $text,)+ }
-            }
-        }
-
-        impl FromStr for Status {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                match text {
-                    $($text => Ok(Self::$name),)+
-                    _ => Err(format!("`{text}` is not a status; those are {}", [$($text),+].join(", "))),
-                }
-            }
-        }
-    };
-}
-
-statuses! {
-    AwaitingApproval "awaiting-approval",
-    Pending "pending",
-    Running "running",
-    /// Another step holds its key, or a file that it changes.
-    Waiting "waiting",
-    Succeeded "succeeded",
-    Failed "failed",
-    InDoubt "in-doubt",
-    Diverged "diverged",
-    Skipped "skipped",
-    Cancelled "cancelled",
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+super::words! {
+    /// Where a step or a run stands, as users are told.
+    Status "a status" {
+        AwaitingApproval "awaiting-approval",
+        Pending "pending",
+        Running "running",
+        Waiting "waiting",
+        Succeeded "succeeded",
+        Failed "failed",
+        InDoubt "in-doubt",
+        Diverged "diverged",
+        Skipped "skipped",
+        Cancelled "cancelled",
     }
 }
 
-super::serde_as_string!(Status);
-
 impl Status {
-    /// A run has the first of these that any of its steps has.
-    pub const BY_URGENCY: [Self; 7] = [
-        Self::AwaitingApproval,
-        Self::Running,
-        Self::Pending,
-        Self::Waiting,
-        Self::InDoubt,
-        Self::Diverged,
-        Self::Failed,
-    ];
-
-    /// Whether workers alone can move it on.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Pending | Self::Running | Self::Waiting)
     }
@@ -72,14 +27,130 @@ impl Status {
     pub fn needs_person(self) -> bool {
         matches!(self, Self::AwaitingApproval | Self::InDoubt | Self::Diverged)
     }
+}
 
-    /// A run's status, from the most urgent status among its steps. Between two steps it is still running.
-    pub fn of_run(before: Self, most_urgent: Option<Self>) -> Self {
-        match (before, most_urgent) {
-            (Self::Cancelled, _) => Self::Cancelled,
-            (Self::Running, Some(Self::Pending)) => Self::Running,
-            (_, Some(status)) => status,
-            (_, None) => Self::Succeeded,
+super::words! {
+    /// Where a step or a run stands, as the ledger has it.
+    State "a state" {
+        /// Some of its `needs` are met.
+        Blocked "blocked",
+        /// An item that waits for a free lane.
+        Queued "queued",
+        AwaitingApproval "awaiting-approval",
+        Pending "pending",
+        Running "running",
+        /// Another step holds its key, or a file that it changes.
+        Waiting "waiting",
+        /// For a timer or a signal.
+        Sleeping "sleeping",
+        /// By `pause` or `halt`.
+        Paused "paused",
+        /// Its items are under way.
+        Expanded "expanded",
+        Succeeded "succeeded",
+        Skipped "skipped",
+        /// It failed, and the run goes on.
+        Tolerated "tolerated",
+        /// It succeeded, and has been compensated for.
+        Undone "undone",
+        Failed "failed",
+        InDoubt "in-doubt",
+        Diverged "diverged",
+        Cancelled "cancelled",
+    }
+}
+
+impl State {
+    /// A run has the first of these that any of its steps has.
+    pub const BY_URGENCY: [Self; 9] = [
+        Self::Running,
+        Self::Pending,
+        Self::Waiting,
+        Self::Paused,
+        Self::AwaitingApproval,
+        Self::InDoubt,
+        Self::Diverged,
+        Self::Failed,
+        Self::Sleeping,
+    ];
+
+    /// Whether it moves on without a person, given workers, time and signals.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Pending | Self::Running | Self::Waiting | Self::Sleeping)
+    }
+
+    /// Whether the steps that need it can start.
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Skipped | Self::Tolerated)
+    }
+
+    /// Whether a run in this state has ended.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+
+    pub fn status(self) -> Status {
+        match self {
+            Self::Blocked | Self::Queued | Self::Pending => Status::Pending,
+            Self::AwaitingApproval => Status::AwaitingApproval,
+            Self::Running | Self::Expanded => Status::Running,
+            Self::Waiting | Self::Sleeping | Self::Paused => Status::Waiting,
+            Self::Succeeded | Self::Undone => Status::Succeeded,
+            Self::Skipped => Status::Skipped,
+            Self::Failed | Self::Tolerated => Status::Failed,
+            Self::InDoubt => Status::InDoubt,
+            Self::Diverged => Status::Diverged,
+            Self::Cancelled => Status::Cancelled,
+        }
+    }
+}
+
+super::words! {
+    /// Why a run starts no further step.
+    Stop "a reason to stop" {
+        /// A step failed. Attempts that are running go on to their end.
+        Failing "failing",
+        Cancelled "cancelled",
+        /// Its deadline passed.
+        Expired "expired",
+    }
+}
+
+/// A run, and what its steps are doing.
+#[derive(Clone, Copy, Debug)]
+pub struct Outlook {
+    pub state: State,
+    pub stop: Option<Stop>,
+    /// Its finished steps are to be compensated for if it stops.
+    pub undoes: bool,
+    pub most_urgent: Option<State>,
+    pub has_failure: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    /// Stop it as failing, and look again.
+    Stop,
+    /// Queue the next compensation and look again. If there is none, the run ends in this state.
+    Undo(State),
+    Become(State),
+}
+
+impl Outlook {
+    pub fn next(self) -> Move {
+        // Nothing runs, waits or is in doubt. A timer alone does not keep a failed run going.
+        let at_rest = matches!(self.most_urgent, None | Some(State::Failed));
+        let end = |stop| if stop == Stop::Cancelled { State::Cancelled } else { State::Failed };
+        match (self.stop, self.most_urgent) {
+            (None, _) if self.has_failure && (at_rest || self.undoes) => Move::Stop,
+            (Some(stop), _) if !self.undoes => Move::Become(end(stop)),
+            (Some(stop), _) if at_rest => Move::Undo(end(stop)),
+            // Between two steps it is still running.
+            (_, Some(State::Pending)) if self.state == State::Running || self.stop.is_some() => {
+                Move::Become(State::Running)
+            }
+            (_, Some(state)) => Move::Become(state),
+            (_, None) => Move::Become(State::Succeeded),
         }
     }
 }
@@ -90,6 +161,8 @@ pub struct Failure {
     pub error: Error,
     /// Whether another attempt could end differently.
     pub retry: bool,
+    /// How long a server asked to be left alone.
+    pub not_before_ms: i64,
 }
 
 impl From<Error> for Failure {
@@ -99,7 +172,7 @@ impl From<Error> for Failure {
             error.code,
             Exit | Trap | TimeLimit | OutputMissing | WorkerLost | InDoubt | PolicyInvalid | Internal
         );
-        Self { error, retry }
+        Self { error, retry, not_before_ms: 0 }
     }
 }
 
@@ -115,7 +188,7 @@ pub enum Doubt {
 /// Where a step goes after an attempt that did not succeed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Next {
-    pub status: Status,
+    pub state: State,
     /// How much of the budget of attempts is now spent.
     pub failures: u32,
     pub delay_ms: i64,
@@ -124,10 +197,12 @@ pub struct Next {
 #[derive(Clone, Copy)]
 pub struct Situation {
     pub retry: Retry,
+    pub continue_on_error: bool,
     /// Before this attempt.
     pub failures: u32,
     pub doubt: Doubt,
-    pub cancelled: bool,
+    /// Its run starts no further attempt of it.
+    pub stopped: bool,
     /// Its file changes are committed, so it can only go forward.
     pub committed: bool,
     /// Another step has reserved a path that it changes.
@@ -138,29 +213,44 @@ pub struct Situation {
 
 /// Being told to stop, or losing a race, is not the step's fault. A cancelled run may have been retried since.
 pub fn is_blameless(code: Code) -> bool {
-    matches!(code, Code::Interrupted | Code::Cancelled | Code::Restart)
+    matches!(code, Code::Interrupted | Code::Cancelled | Code::Restart | Code::Halted | Code::ApprovalNeeded)
+}
+
+/// Whether an attempt that ends so is not even counted as one.
+pub fn is_uncounted(code: Code) -> bool {
+    matches!(code, Code::Restart | Code::ApprovalNeeded | Code::RepeatLimit | Code::Gate)
 }
 
 pub fn after_failure(failure: &Failure, at: &Situation) -> Next {
     let code = failure.error.code;
-
-    let blameless = is_blameless(code);
     if at.committed {
-        let status = if code == Code::PublishFailed { Status::Failed } else { Status::Pending };
-        return Next { status, failures: at.failures, delay_ms: 0 };
+        let state = if code == Code::PublishFailed { State::Failed } else { State::Pending };
+        return Next { state, failures: at.failures, delay_ms: 0 };
     }
+    let blameless = is_blameless(code);
     let failures = at.failures + u32::from(!blameless);
-    let again = !at.cancelled && (blameless || (failure.retry && failures < at.retry.attempts));
-    let status = match at.doubt {
-        Doubt::None | Doubt::Resendable if again && at.blocked => Status::Waiting,
-        Doubt::None | Doubt::Resendable if again => Status::Pending,
-        Doubt::Resendable | Doubt::Stuck => Status::InDoubt,
-        Doubt::None if at.cancelled => Status::Cancelled,
-        Doubt::None if matches!(code, Code::Diverged | Code::FileConflict) => Status::Diverged,
-        Doubt::None => Status::Failed,
+    let again = !at.stopped && (blameless || (failure.retry && failures < at.retry.attempts));
+    // A plan can forgive its own steps, but not overrule the operator or a broken machine.
+    let forgiven =
+        at.continue_on_error && code.blame() == Blame::Step && !matches!(code, Code::Rejected | Code::Gate);
+    let state = match at.doubt {
+        Doubt::Stuck => State::InDoubt,
+        Doubt::Resendable if !again => State::InDoubt,
+        _ if again && at.blocked => State::Waiting,
+        _ if again && code == Code::Halted => State::Paused,
+        Doubt::None if again && code == Code::ApprovalNeeded => State::AwaitingApproval,
+        _ if again => State::Pending,
+        _ if at.stopped => State::Cancelled,
+        _ if matches!(code, Code::Diverged | Code::FileConflict) => State::Diverged,
+        _ if forgiven => State::Tolerated,
+        _ => State::Failed,
     };
-    let at_once = blameless || code == Code::WorkerLost || status != Status::Pending;
-    Next { status, failures, delay_ms: if at_once { 0 } else { at.retry.delay_ms(failures, at.jitter) } }
+    let at_once = blameless || code == Code::WorkerLost || state != State::Pending;
+    Next {
+        state,
+        failures,
+        delay_ms: if at_once { 0 } else { at.retry.delay_ms(failures, at.jitter).max(failure.not_before_ms) },
+    }
 }
 
 /// A step's key, as the ledger has it.
@@ -194,16 +284,41 @@ pub fn use_of_key(key: &KeyState, reuse_on_conflict: bool) -> KeyUse {
     }
 }
 
+/// A rate limit's memory, in microseconds of the steady clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pace {
+    /// When the next start is due, if all so far had been on time.
+    pub next: i64,
+    /// The last turn that was promised to a step which has to wait.
+    pub promised: i64,
+}
+
+impl Pace {
+    /// Lets an attempt start now, or says when it should ask again.
+    pub fn admit(&mut self, now: i64, interval: i64) -> Result<(), i64> {
+        // A worker wakes a little late for its turn, and that must not cost the next one its own.
+        const LATENESS: i64 = 20_000;
+        if now + LATENESS >= self.next {
+            self.next = self.next.max(now) + interval;
+            return Ok(());
+        }
+        self.promised = (self.promised + interval).max(self.next);
+        Err(self.promised)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn next(code: Code, failures: u32, doubt: Doubt, cancelled: bool) -> Next {
+    fn next(code: Code, failures: u32, doubt: Doubt, stopped: bool) -> Next {
+        let retry = Retry::default();
         let situation = Situation {
-            retry: Retry::default(),
+            retry,
+            continue_on_error: true,
             failures,
             doubt,
-            cancelled,
+            stopped,
             committed: false,
             blocked: false,
             jitter: 1.0,
@@ -212,12 +327,15 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_effect_never_ends_as_failed_or_cancelled() {
+    fn an_unknown_effect_never_ends_as_failed_tolerated_or_cancelled() {
         for &code in Code::ALL {
-            for (failures, cancelled) in [(0, false), (2, false), (0, true)] {
-                assert_eq!(next(code, failures, Doubt::Stuck, cancelled).status, Status::InDoubt);
-                let keyed = next(code, failures, Doubt::Resendable, cancelled).status;
-                assert!(keyed == Status::InDoubt || (keyed == Status::Pending && !cancelled), "{code}");
+            for (failures, stopped) in [(0, false), (2, false), (0, true)] {
+                assert_eq!(next(code, failures, Doubt::Stuck, stopped).state, State::InDoubt);
+                let keyed = next(code, failures, Doubt::Resendable, stopped).state;
+                assert!(
+                    keyed == State::InDoubt || (matches!(keyed, State::Pending | State::Paused) && !stopped),
+                    "{code}"
+                );
             }
         }
     }
@@ -225,16 +343,31 @@ mod tests {
     #[test]
     fn the_budget_runs_out_and_the_pause_doubles() {
         let after = |failures| next(Code::Exit, failures, Doubt::None, false);
-        assert_eq!(after(0), Next { status: Status::Pending, failures: 1, delay_ms: 1500 });
-        assert_eq!(after(1), Next { status: Status::Pending, failures: 2, delay_ms: 3000 });
-        assert_eq!(after(2).status, Status::Failed);
+        assert_eq!(after(0), Next { state: State::Pending, failures: 1, delay_ms: 1500 });
+        assert_eq!(after(1), Next { state: State::Pending, failures: 2, delay_ms: 3000 });
+        assert_eq!(after(2).state, State::Tolerated);
         assert_eq!(Retry::default().delay_ms(u32::MAX, 0.0), 300_000);
     }
 
     #[test]
     fn a_crash_costs_an_attempt_and_an_interruption_does_not() {
-        let pending = |failures| Next { status: Status::Pending, failures, delay_ms: 0 };
+        let pending = |failures| Next { state: State::Pending, failures, delay_ms: 0 };
         assert_eq!(next(Code::WorkerLost, 1, Doubt::None, false), pending(2));
         assert_eq!(next(Code::Interrupted, 2, Doubt::None, false), pending(2));
+    }
+
+    #[test]
+    fn a_plan_cannot_forgive_a_denial_a_rejection_or_a_gate() {
+        for code in [Code::Denied, Code::Rejected, Code::Gate, Code::ModuleRevoked] {
+            assert_eq!(next(code, 0, Doubt::None, false).state, State::Failed);
+        }
+    }
+
+    #[test]
+    fn a_pace_gives_each_waiter_a_turn_of_its_own() {
+        let mut pace = Pace::default();
+        let asked: Vec<_> = (0..3).map(|_| pace.admit(1_000_000, 100_000)).collect();
+        assert_eq!(asked, [Ok(()), Err(1_100_000), Err(1_200_000)]);
+        assert_eq!([pace.admit(1_105_000, 100_000), pace.admit(1_200_000, 100_000)], [Ok(()), Ok(())]);
     }
 }

@@ -67,6 +67,15 @@ impl Template {
         Ok(if pieces.len() == 1 { pieces.remove(0) } else { Self::Text(pieces) })
     }
 
+    /// What an error calls it.
+    pub fn describe(&self) -> String {
+        if let Self::Whole(expression) = self {
+            format!("`{}`", expression.source)
+        } else {
+            "its value".into()
+        }
+    }
+
     /// The result is data: nothing in it is evaluated again.
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, String> {
         match self {
@@ -137,13 +146,18 @@ mod tests {
             self.0.as_object().unwrap()
         }
 
-        fn output(&self, step: &str) -> Option<&Value> {
-            self.0.get(step)
+        fn step(&self, id: &str) -> Option<&Value> {
+            self.0.get(id)
+        }
+
+        fn local(&self, _: &str) -> Option<&Value> {
+            None
         }
     }
 
     fn evaluate(text: &str) -> Result<Value, String> {
-        let scope = Fixed(json!({"n": 2, "none": null, "my-step": {"z": 1, "a": [5], "m": "${{ 1 }}"}}));
+        let scope =
+            Fixed(json!({"n": 2, "none": null, "my-step": {"output": {"z": 1, "a": [5], "m": "${{ 1 }}"}}}));
         Template::parse(&text.into(), &mut |_| Ok(())).map_err(|problem| problem.message)?.evaluate(&scope)
     }
 
@@ -175,12 +189,32 @@ mod tests {
     }
 
     #[test]
+    fn an_expression_cannot_build_without_bound() {
+        let doubled = |start: &str, step: &str| {
+            format!("${{{{ [{start}]{}.size() > 0 || true }}}}", format!(".map(x, {step})").repeat(40))
+        };
+        for text in [
+            doubled("'ab'", "x + x"),
+            doubled("'ab'", "x.replace('', x)"),
+            doubled("'ab'", "x.split('').join(x)"),
+            doubled("1", "[x, x, x]"),
+        ] {
+            let error = evaluate(&text).unwrap_err();
+            assert!(
+                error.contains("it built more than") || error.contains("it ran for more than"),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
     fn mistakes_name_their_cause() {
         let long = format!("${{{{ {}1 }}}}", "1+".repeat(1000));
         let cases = [
             ("${{ 1 + }}", "is not an expression"),
             ("${{ 1", "never closed"),
-            ("${{ input.n }}", "`input` is unknown"),
+            ("${{ sise([]) }}", "no function `sise`"),
+            ("${{ inputs.n + 'a' }}", "inputs.n is 2"),
             ("${{ steps.my-step.output }}", "has a `-`"),
             ("${{ steps['my-step'].output.nope }}", "nope"),
             ("k-${{ inputs.none }}", "is null"),

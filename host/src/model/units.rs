@@ -93,18 +93,56 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
-/// One moment on two clocks, in milliseconds. Leases and back-off use only `steady`.
+/// How often something may start, such as `"10/s"` or `"100/15m"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    count: std::num::NonZeroU32,
+    per: Span,
+}
+
+impl Rate {
+    pub fn interval_micros(self) -> i64 {
+        (self.per.0 / self.count.get()).as_micros() as i64
+    }
+}
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rate = text.split_once('/').and_then(|(count, per)| {
+            let one = if per.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+            Some(Self {
+                count: count.trim().parse().ok()?,
+                per: format!("{one}{}", per.trim()).parse().ok()?,
+            })
+        });
+        rate.ok_or_else(|| format!("`{text}` is not a rate such as \"10/s\" or \"100/15m\""))
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.count, self.per)
+    }
+}
+
+super::serde_as_string!(Rate);
+
+/// One moment on three clocks, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moment {
     /// Since 1970. It can jump either way.
     pub wall: i64,
-    /// Since the machine started. It never jumps, but starts again at a reboot.
+    /// Since the machine started. It never jumps, but starts again at a reboot. Timers use it.
     pub steady: i64,
+    /// As `steady`, but it stands still while the machine is suspended. Leases use it.
+    pub awake: i64,
 }
 
 impl Moment {
-    /// The time since `earlier`, erring on the long side: each clock covers for a fault of the other.
-    pub fn since(self, earlier: Moment) -> i64 {
-        (self.wall - earlier.wall).max(self.steady - earlier.steady)
+    /// The time since a moment of these two clocks, erring on the long side: each covers for a fault of the other.
+    pub fn since(self, wall: i64, steady: i64) -> i64 {
+        (self.wall - wall).max(self.steady - steady)
     }
 }

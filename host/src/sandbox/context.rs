@@ -28,7 +28,11 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
 pub fn own_error(failure: types::Failure) -> state::Failure {
     let code = format!("{:.100}", failure.code);
     let error = Error::new(Code::StepError, format!("{code}: {:.8000}", failure.message));
-    state::Failure { error: Error { step_code: Some(code.into()), ..error }, retry: failure.retry }
+    state::Failure {
+        error: Error { step_code: Some(code.into()), ..error },
+        retry: failure.retry,
+        not_before_ms: 0,
+    }
 }
 
 impl types::Host for Guest {}

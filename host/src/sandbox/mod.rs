@@ -26,7 +26,8 @@ pub use self::inspect::Compiled;
 pub use self::sections::{imports, manifest};
 use crate::error::{Code, Error, Result};
 use crate::journal::Journal;
-use crate::model::plan::{Stdout, StepData, StepSpec};
+use crate::model::plan::StepData;
+use crate::model::spec::{Stdout, StepSpec};
 use crate::model::state::Failure;
 use crate::model::template::as_text;
 

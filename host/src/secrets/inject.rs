@@ -1,7 +1,11 @@
 //! Putting a value where its placeholder stands, in the encoding of that place.
 
+use std::sync::LazyLock;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use regex::bytes::Regex;
 
 use super::{Secret, unusable};
 use crate::error::Result;
@@ -14,6 +18,7 @@ const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/').remove(b':');
 
 /// `request.url` must be normalised. Its origin is never touched.
 pub fn inject(request: &mut Request, secret: &Secret, spot: Spot) -> Result<()> {
+    refuse_open_escapes(request, secret, spot)?;
     let end = request.url.len();
     let path_at = request.url.match_indices('/').nth(2).map_or(end, |(at, _)| at);
     let query_at = request.url.find('?').unwrap_or(end);
@@ -29,6 +34,28 @@ pub fn inject(request: &mut Request, secret: &Secret, spot: Spot) -> Result<()> 
         Spot::Body => request.body = replace(&request.body, secret, &as_in_body(request, secret)?),
     }
     Ok(())
+}
+
+/// A server would read the start of the value as the rest of the escape, and its echo would not be recognised.
+fn refuse_open_escapes(request: &Request, secret: &Secret, spot: Spot) -> Result<()> {
+    static OPEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)(%[[:xdigit:]]?|\\(u[[:xdigit:]]{0,3}|x[[:xdigit:]]?)?|&#x?[[:xdigit:]]*)$")
+            .expect("the pattern is valid")
+    });
+    let texts: Vec<&[u8]> = match spot {
+        Spot::Path | Spot::Query => vec![request.url.as_bytes()],
+        Spot::Header => request.headers.iter().map(|(_, value)| value.as_slice()).collect(),
+        Spot::Body => vec![&request.body],
+    };
+    let is_open = |text: &&[u8]| {
+        memchr::memmem::find_iter(text, &secret.placeholder)
+            .any(|at| OPEN.is_match(&text[at.saturating_sub(16)..at]))
+    };
+    if texts.iter().any(is_open) {
+        Err(unusable(&secret.name, "would follow an unfinished escape"))
+    } else {
+        Ok(())
+    }
 }
 
 fn in_header(header: &mut Vec<u8>, secret: &Secret) -> Result<()> {

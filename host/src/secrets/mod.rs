@@ -31,8 +31,11 @@ pub struct Secret {
 
 impl Secret {
     fn new(name: &Name, value: Vec<u8>) -> Result<Self> {
-        let echo = redact::echo_pattern(&value)
-            .ok_or_else(|| unusable(name, "is too long to search responses for"))?;
+        // A server trims a header before it echoes it.
+        let echo = redact::echo_pattern(
+            Some(value.trim_ascii()).filter(|trimmed| !trimmed.is_empty()).unwrap_or(&value),
+        )
+        .ok_or_else(|| unusable(name, "is too long to search responses for"))?;
         Ok(Self { name: name.clone(), placeholder: placeholder(name), value, echo })
     }
 }

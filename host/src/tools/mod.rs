@@ -66,9 +66,11 @@ pub enum Ran {
 /// Runs a tool to its end. Dropping the future ends every process that it started, as does the death of this one.
 pub async fn run(tool: &Tool, call: &ToolCall, directory: &Path, key: Option<&str>, limit: usize) -> Ran {
     let mut command = tokio::process::Command::new(&tool.path);
-    command.args(&tool.args).args(&call.argument).current_dir(directory);
+    let (argument, text) =
+        if tool.stdin { (None, call.argument.as_deref()) } else { (call.argument.as_ref(), None) };
+    command.args(&tool.args).args(argument).current_dir(directory);
     command.env_clear().env("PATH", &tool.search_path).envs(key.map(|key| ("STEPWELL_IDEMPOTENCY_KEY", key)));
-    command.envs(tool.env.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(|name| tool.passes(name))));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, _leash) = match guard::spawn(command) {
         Ok(started) => started,
@@ -76,7 +78,9 @@ pub async fn run(tool: &Tool, call: &ToolCall, directory: &Path, key: Option<&st
     };
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     // A tool need not read its input.
-    let feed = async move { stdin?.write_all(&call.stdin).await.ok() };
+    let feed = async move {
+        stdin?.write_all(&[text.unwrap_or_default().as_bytes(), &call.stdin].concat()).await.ok()
+    };
     let (_, stdout, stderr, status) =
         tokio::join!(feed, drain(stdout, limit), drain(stderr, limit), child.wait());
     match (status.map(|status| status.code()), stdout, stderr) {

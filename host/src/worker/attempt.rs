@@ -4,81 +4,82 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use super::Crew;
-use super::outputs::Outputs;
+use super::prepare::Prepared;
+use super::scope::Results;
 use crate::error::{Code, Error, Result};
 use crate::journal::Journal;
-use crate::ledger::{Commit, Lease, Notes, Opening, Report, Success};
+use crate::ledger::{Commit, Lease, Notes, Report, Success, Verdict};
 use crate::model::plan::StepData;
+use crate::model::spec::AgentSpec;
 use crate::model::state::Failure;
 use crate::sandbox::Returned;
 
 /// How often a running attempt stores its log, and asks whether to go on.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
-enum Prepared {
-    Run(StepData, Arc<Journal>),
-    Reused(Success),
-    Settled,
-}
-
 impl Crew {
     /// Returns nothing if the ledger has already moved the step on.
-    pub(super) async fn attempt(&self, lease: &Lease, outputs: &mut Outputs) -> Option<Report> {
-        if lease.committed {
-            let (ledger, held) = (&self.outside.ledger, lease.clone());
-            let result = async {
-                self.apply(ledger.write(Commit::Nothing, move |tx| tx.committed(&held)).await?).await
-            };
-            return Some(Report { result: result.await.map_err(Into::into), notes: Notes::default() });
-        }
-        let (data, journal) = match self.prepare(lease, outputs).await {
-            Ok(Prepared::Run(data, journal)) => (data, journal),
-            Ok(Prepared::Reused(success)) => {
-                return Some(Report { result: Ok(success), notes: Notes::default() });
+    pub(super) async fn attempt(&self, lease: &Lease, results: &mut Results) -> Option<Report> {
+        let prepared = if lease.carried.committed {
+            self.finish_publication(lease).await.map(Prepared::Done)
+        } else {
+            self.prepare(lease, results).await
+        };
+        let (result, notes) = match prepared {
+            Ok(Prepared::Run(data, journal)) => {
+                (self.run(lease, data, &journal, results).await, journal.take_notes())
             }
+            Ok(Prepared::Done(success)) => (Ok(success), Notes::default()),
             Ok(Prepared::Settled) => return None,
-            Err(error) => return Some(Report { result: Err(error.into()), notes: Notes::default() }),
+            Err(error) if error.code == Code::DryRun => (Ok(unseen(error)), Notes::default()),
+            Err(error) => (Err(error.into()), Notes::default()),
         };
-        let returned = tokio::select! {
-            biased;
-            returned = self.execute(lease, data, &journal) => returned,
-            never = self.supervise(lease, &journal) => match never {},
-        };
-        let result = async {
-            let Returned { output, metrics } = returned?;
-            let success = self
-                .publish(
-                    lease,
-                    &journal,
-                    Success { output: output.to_string(), metrics, ..Success::default() },
-                )
-                .await?;
-            if lease.step().is_read {
-                outputs.keep(lease.index, output, success.output.len());
-            }
-            Ok(success)
-        };
-        Some(Report { result: result.await, notes: journal.take_notes() })
+        Some(Report { result, notes })
     }
 
-    async fn prepare(&self, lease: &Lease, outputs: &mut Outputs) -> Result<Prepared> {
-        let (step, ledger) = (lease.step(), &self.outside.ledger);
-        let policy = self.outside.policy.recent()?;
-        policy.permit(step)?;
-        let data = outputs.evaluate(ledger, lease).await?;
-        let mut recorded = None;
-        if lease.has_journal || data.key.is_some() {
-            let (lease, key) =
-                (lease.clone(), data.key.clone().map(|key| (key, step.binding(&data, &lease.context.files))));
-            match ledger.write(Commit::Unsynced, move |tx| tx.open_journal(&lease, key)).await? {
-                Opening::Execute(found) => recorded = found,
-                Opening::Reuse(success) => return Ok(Prepared::Reused(success)),
-                Opening::Settled => return Ok(Prepared::Settled),
+    async fn run(
+        &self,
+        lease: &Lease,
+        data: StepData,
+        journal: &Arc<Journal>,
+        results: &mut Results,
+    ) -> Result<Success, Failure> {
+        let returned = tokio::select! {
+            biased;
+            returned = self.execute(lease, data, journal) => returned,
+            never = self.supervise(lease, journal) => match never {},
+        };
+        let step = lease.step();
+        let Returned { output, mut metrics } = match (returned, &step.spec.agent) {
+            (Ok(returned), _) => returned,
+            (Err(failure), _) if failure.error.code == Code::DryRun => {
+                return Ok(self.publish(lease, journal, unseen(failure.error)).await?);
             }
+            (Err(failure), Some(_)) if matches!(failure.error.code, Code::Exit | Code::StepError) => {
+                return Ok(try_again(failure.error, &Value::Null));
+            }
+            (Err(failure), _) => return Err(Failure { not_before_ms: journal.retry_after_ms(), ..failure }),
+        };
+        if let Some(Err(missing)) = step.spec.agent.as_deref().map(check_required_outputs) {
+            return Ok(try_again(missing, &output));
         }
-        let limits = step.spec.limits.resolve(&policy.limits);
-        Ok(Prepared::Run(data, Journal::new(self.outside.clone(), lease.clone(), limits, recorded)?))
+        let verdict = {
+            let scope = results.scope(lease, Some(&output));
+            metrics.extend(step.metrics(&scope)?);
+            if step.is_last_round(&scope)? { Verdict::Succeeded } else { Verdict::Again }
+        };
+        let text = output.to_string();
+        let size = text.len();
+        let success = self
+            .publish(lease, journal, Success { verdict, output: Some(text), metrics, ..Success::default() })
+            .await?;
+        if let Some(node) = lease.node().filter(|_| step.is_read && verdict == Verdict::Succeeded) {
+            results.keep(node, output, size);
+        }
+        Ok(success)
     }
 
     async fn execute(
@@ -87,14 +88,20 @@ impl Crew {
         data: StepData,
         journal: &Arc<Journal>,
     ) -> Result<Returned, Failure> {
-        let program = self.registry.program(lease.step().module.digest).await?;
+        let digest =
+            lease.step().digest().ok_or_else(|| Error::internal("a step without a module was run"))?;
+        let program = self.registry.program(digest).await?;
         journal.settle_doubts().await?;
         let deadline = journal.start_clock();
+        let time_is_up = async {
+            tokio::time::sleep_until(deadline).await;
+            journal.stop(journal.limits.exceeded(Code::TimeLimit))
+        };
         let returned = tokio::select! {
             biased;
             why = journal.stopped() => Err(why.into()),
             returned = self.registry.sandbox.run(&program, &lease.step().spec, data, journal) => returned,
-            () = async { tokio::time::sleep_until(deadline).await } => Err(journal.stop(journal.limits.exceeded(Code::TimeLimit)).into()),
+            why = time_is_up => Err(why.into()),
         };
         journal.close(returned.is_ok()).await?;
         returned
@@ -118,5 +125,34 @@ impl Crew {
             }
         };
         tokio::join!(interrupt, check).1
+    }
+}
+
+/// A step that a dry run could not follow to its end.
+fn unseen(why: Error) -> Success {
+    Success { verdict: Verdict::Skipped, error: Some(why), ..Success::default() }
+}
+
+/// An agent's try that failed. The next is a new call, which is told of it.
+fn try_again(error: Error, output: &Value) -> Success {
+    let message = error
+        .step_code
+        .as_ref()
+        .and_then(|code| error.message.strip_prefix(&format!("{code}: ")))
+        .unwrap_or(&error.message);
+    let output = Some(json!({ "error": message, "output": output }).to_string());
+    Success { verdict: Verdict::Again, output, error: Some(error), ..Success::default() }
+}
+
+/// A path that leads out of the folder counts as missing.
+fn check_required_outputs(agent: &AgentSpec) -> Result<()> {
+    let folder = agent.folder.canonicalize().unwrap_or_else(|_| agent.folder.clone());
+    let exists = |path: &str| folder.join(path).canonicalize().is_ok_and(|real| real.starts_with(&folder));
+    let missing: Vec<&str> =
+        agent.required_outputs.iter().map(String::as_str).filter(|path| !exists(path)).collect();
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(Code::OutputMissing, format!("Missing required outputs: {}", missing.join(", "))))
     }
 }

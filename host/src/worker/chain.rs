@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Crew;
-use super::outputs::Outputs;
+use super::scope::Results;
 use crate::error::{Code, Error, Result};
-use crate::ledger::{Commit, Lease, Notes, Receipt, Report};
+use crate::ledger::{Commit, Lease, Notes, Receipt, Report, Verdict};
 
 /// How far a chain may run ahead of the disk.
 const MAX_STEPS_AHEAD: usize = 1024;
@@ -43,22 +43,27 @@ impl Unconfirmed {
 
 impl Crew {
     /// An error is a fault of the host, after which the worker stops.
-    pub(super) async fn run_chain(self: Arc<Self>, mut lease: Lease) -> Result<()> {
+    pub(super) async fn run_chain(self: Arc<Self>, mut lease: Lease, follow: bool) -> Result<()> {
         let mut unconfirmed = Unconfirmed::default();
-        let mut outputs = Outputs::default();
+        let mut results = Results::default();
         loop {
-            let Some(report) = self.attempt(&lease, &mut outputs).await else {
+            let Some(report) = self.attempt(&lease, &mut results).await else {
                 return unconfirmed.confirm(true).await.map(drop);
             };
             let size = match &report.result {
                 Err(failure) if matches!(failure.error.code, Code::Ledger | Code::DiskFull | Code::Home) => {
                     return self.give_back(lease, failure.error.clone()).await;
                 }
-                result => result.as_ref().ok().map(|success| success.output.len() + report.notes.log.len()),
+                result => result
+                    .as_ref()
+                    .ok()
+                    .map(|success| success.output.as_ref().map_or(0, String::len) + report.notes.log.len()),
             };
-            let changed_files = report.result.as_ref().is_ok_and(|success| !success.files.changes.is_empty());
-            let follower =
-                size.filter(|_| !changed_files && !self.is_stopping()).and_then(|_| lease.follower());
+            let goes_on = report
+                .result
+                .as_ref()
+                .is_ok_and(|success| success.verdict != Verdict::Again && success.files.changes.is_empty());
+            let follower = (follow && goes_on && !self.is_stopping()).then(|| lease.follower()).flatten();
             // Other dependents are claimed from the ledger, so they should not have to wait for company.
             let commit = if follower.is_some() && lease.step().dependents.len() == 1 {
                 Commit::Deferred

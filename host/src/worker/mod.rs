@@ -2,8 +2,9 @@
 
 mod attempt;
 mod chain;
-mod outputs;
+mod prepare;
 mod publish;
+mod scope;
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -20,6 +21,12 @@ use crate::registry::Registry;
 
 /// How often a worker looks for what other processes did: queued steps, and deaths.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// After this long with nothing to do, it looks less often.
+const DOZE_AFTER: Duration = Duration::from_secs(5);
+const DOZING_LOOK_EVERY: Duration = Duration::from_millis(250);
+/// A step that was queued may be due a little later, which a look finds out.
+const SOON: Duration = Duration::from_millis(5);
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const MIN_LEASE: Duration = Duration::from_millis(100);
 
 /// Runs steps. When it is dropped, other workers at once recover whatever it still holds.
@@ -60,7 +67,9 @@ impl Worker {
                 format!("a lease of {lease} is too short; the least is {MIN_LEASE:?}"),
             ));
         }
-        let presence = outside.ledger.write(Commit::Unsynced, move |tx| tx.enrol(lease)).await?;
+        let boot = std::fs::read_to_string(BOOT_ID)
+            .map_err(|cause| Error::internal(format!("cannot read {BOOT_ID}: {cause}")))?;
+        let presence = outside.ledger.write(Commit::Unsynced, move |tx| tx.enrol(lease, &boot)).await?;
         let (renewals, ended) = mpsc::channel();
         let (id, weak) = (presence.id, Arc::downgrade(&outside));
         // On a thread of its own, so that no number of busy guests can cost the worker its leases.
@@ -94,7 +103,7 @@ impl Worker {
         self.dispatch(Reach::All, false).await
     }
 
-    /// Works until all that is left waits for a person.
+    /// Works until all that is left waits for a person, a signal or a timer.
     pub async fn work_until_idle(&self) -> Result<()> {
         self.dispatch(Reach::All, true).await
     }
@@ -102,6 +111,16 @@ impl Worker {
     /// Works on one run, until it has ended or waits for a person.
     pub async fn work_on(&self, run: &RunRef) -> Result<()> {
         self.dispatch(Reach::Run(run.clone()), true).await
+    }
+
+    /// Runs at most one attempt of a run, and says whether there was one.
+    pub(crate) async fn work_once(&self, run: &RunRef) -> Result<bool> {
+        let (id, reach) = (self.id(), Reach::Run(run.clone()));
+        self.look(&reach, false).await?;
+        let (mut leases, more) =
+            self.crew.outside.ledger.write(Commit::Unsynced, move |tx| tx.claim(id, &reach, 1)).await?;
+        let Some(lease) = leases.pop() else { return Ok(more) };
+        self.crew.clone().run_chain(lease, false).await.map(|()| true)
     }
 
     async fn dispatch(&self, reach: Reach, until_idle: bool) -> Result<()> {
@@ -125,16 +144,19 @@ impl Worker {
         let (ledger, id) = (&self.crew.outside.ledger, self.id());
         let mut queued = ledger.signals().queued();
         let mut may_be_due = true;
-        let mut next_look = Instant::now();
+        let (mut next_look, mut last_work) = (Instant::now(), Instant::now());
         while !self.crew.is_stopping() {
             std::iter::from_fn(|| chains.try_join_next()).try_for_each(joined)?;
             let free = self.concurrency - chains.len();
             if may_be_due && free > 0 {
                 queued.mark_unchanged();
                 let reach = reach.clone();
-                let leases = ledger.write(Commit::Unsynced, move |tx| tx.claim(id, &reach, free)).await?;
-                may_be_due = leases.len() == free;
-                leases.into_iter().for_each(|lease| drop(chains.spawn(self.crew.clone().run_chain(lease))));
+                let (leases, more) =
+                    ledger.write(Commit::Unsynced, move |tx| tx.claim(id, &reach, free)).await?;
+                (may_be_due, last_work) = (more, Instant::now());
+                leases
+                    .into_iter()
+                    .for_each(|lease| drop(chains.spawn(self.crew.clone().run_chain(lease, true))));
             }
             if Instant::now() >= next_look || (until_idle && chains.is_empty()) {
                 let Some(due_in) = self.look(reach, until_idle && chains.is_empty()).await? else { break };
@@ -142,13 +164,13 @@ impl Worker {
                 if due_in.is_zero() && chains.len() < self.concurrency {
                     continue;
                 }
-                next_look =
-                    Instant::now() + if due_in.is_zero() { LOOK_EVERY } else { due_in.min(LOOK_EVERY) };
+                let every = if last_work.elapsed() > DOZE_AFTER { DOZING_LOOK_EVERY } else { LOOK_EVERY };
+                next_look = Instant::now() + if due_in.is_zero() { every } else { due_in.min(every) };
             }
             tokio::select! {
                 () = self.crew.stopping() => {}
                 Some(ended) = chains.join_next() => joined(ended)?,
-                _ = queued.changed(), if !may_be_due => may_be_due = true,
+                _ = queued.changed(), if !may_be_due => (may_be_due, next_look) = (true, next_look.min(Instant::now() + SOON)),
                 () = tokio::time::sleep_until(next_look) => {}
             }
         }

@@ -6,7 +6,7 @@ use super::Crew;
 use crate::error::{Blame, Code, Error, Result};
 use crate::files::{self, Publication};
 use crate::journal::Journal;
-use crate::ledger::{Commit, Committed, Lease, Success};
+use crate::ledger::{Commit, Committed, Lease, Success, Verdict};
 
 impl Crew {
     /// Checks a successful guest's `outputs`, and publishes what it changed.
@@ -20,7 +20,10 @@ impl Crew {
         if spec.outputs.is_empty() && !spec.grants.allow_writes() {
             return Ok(success);
         }
-        let (outputs, attempt) = (spec.outputs.clone(), lease.attempt);
+        let (outputs, attempt) = (
+            if success.verdict == Verdict::Succeeded { spec.outputs.clone() } else { Vec::new() },
+            lease.attempt,
+        );
         let survey = journal.with_view(move |view| {
             let mut missing = Vec::new();
             for output in outputs {
@@ -39,6 +42,11 @@ impl Crew {
             return Ok(success);
         }
         success.files.changes = changes;
+        // A dry run's workspace is its own, and later steps need what is in it.
+        if lease.context.dry && (success.error.is_some() || spec.grants.dirs.iter().any(|grant| grant.write))
+        {
+            return Ok(success);
+        }
         journal.claim_files(staging.clone()).await?;
         match self.stage_and_commit(lease, journal, success).await {
             Ok(committed) => self.apply(committed).await,
@@ -58,7 +66,7 @@ impl Crew {
         let publication: Option<Publication> = journal
             .with_view(move |view| view.stage(attempt).and_then(|staged| view.verify().map(|()| staged)))
             .await?;
-        self.outside.policy.now()?.permit(lease.step())?;
+        self.outside.policy_now()?.permit(lease.step())?;
         let (lease, committed) = (lease.clone(), Committed { publication, success });
         self.outside
             .ledger
@@ -66,8 +74,13 @@ impl Crew {
             .await
     }
 
+    pub(super) async fn finish_publication(&self, lease: &Lease) -> Result<Success> {
+        let lease = lease.clone();
+        self.apply(self.outside.ledger.write(Commit::Nothing, move |tx| tx.committed(&lease)).await?).await
+    }
+
     /// Any worker may do this, any number of times.
-    pub(super) async fn apply(&self, Committed { publication, mut success }: Committed) -> Result<Success> {
+    async fn apply(&self, Committed { publication, mut success }: Committed) -> Result<Success> {
         let applied = crate::blocking(move || {
             publication.map_or(Ok(Vec::new()), |publication| publication.apply()).map_err(|cause| {
                 Error::new(Code::PublishFailed, format!("the step's changes are committed, but only partly in place: {cause}"))

@@ -1,20 +1,20 @@
-//! The home directory: where things are in it, and the operator's two files.
+//! The home directory: where things are in it, and its settings.
+
+mod policy;
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, TrustAnchor};
 use serde::Deserialize;
 
+pub use self::policy::PolicyFile;
 use crate::error::{Code, Error, Result};
 use crate::model::document::{Document, Format, MAX_SIZE};
-use crate::model::policy::Policy;
+
 use crate::model::problem::{Place, Problem, Problems};
 use crate::model::units::Size;
 use crate::net::Proxy;
@@ -124,64 +124,6 @@ fn trust_anchors(path: &Path) -> Result<Vec<TrustAnchor<'static>>, Box<dyn std::
     if store.is_empty() { Err("it holds none in PEM form".into()) } else { Ok(store.roots) }
 }
 
-/// `policy.toml`, which can change at any time.
-pub struct PolicyFile {
-    path: PathBuf,
-    last: Mutex<Option<Reading>>,
-}
-
-struct Reading {
-    text: Vec<u8>,
-    policy: Arc<Policy>,
-    parsed: Instant,
-    read: Instant,
-}
-
-impl PolicyFile {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, last: Mutex::default() }
-    }
-
-    /// The policy as the file has it at this moment. This is what anything that leaves is checked against.
-    pub fn now(&self) -> Result<Arc<Policy>> {
-        let bytes = read_settings(&self.path, Code::PolicyInvalid)?;
-        let mut last = self.last.lock();
-        // What is remembered is dropped after a while even if the text is the same, since its paths may lead elsewhere.
-        let now = Instant::now();
-        let reading = match last
-            .take()
-            .filter(|last| last.text == bytes && now - last.parsed < Duration::from_secs(1))
-        {
-            Some(same) => Reading { read: now, ..same },
-            None => {
-                Reading { policy: Arc::new(self.parse(bytes.clone())?), text: bytes, parsed: now, read: now }
-            }
-        };
-        Ok(last.insert(reading).policy.clone())
-    }
-
-    /// The policy of a moment ago, which is good enough to start an attempt by.
-    pub fn recent(&self) -> Result<Arc<Policy>> {
-        let last = self.last.lock().as_ref().map(|last| (last.read, last.policy.clone()));
-        last.filter(|(read, _)| read.elapsed() < Duration::from_millis(10))
-            .map_or_else(|| self.now(), |(_, policy)| Ok(policy))
-    }
-
-    fn parse(&self, bytes: Vec<u8>) -> Result<Policy> {
-        let document = settings(&self.path, bytes, Code::PolicyInvalid)?;
-        let mut policy: Policy = document.decode()?;
-        let mut problems = Problems::default();
-        for (section, index, path) in policy.paths_mut() {
-            *path = resolve(&expand(path));
-            if !path.is_absolute() {
-                let place = Place::default().field(section).field("dirs").index(index).field("path");
-                problems.push(Problem::new(place, "a policy's paths are absolute, or start with `~/`"));
-            }
-        }
-        document.report(problems).map(|()| policy)
-    }
-}
-
 fn settings(path: &Path, bytes: Vec<u8>, code: Code) -> Result<Document> {
     Document::new(path.display().to_string(), bytes, Format::Toml, code)
 }
@@ -208,12 +150,6 @@ pub fn expand(path: &Path) -> PathBuf {
         .ok()
         .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
         .unwrap_or_else(|| path.to_owned())
-}
-
-/// Resolves symlinks in as much of an absolute path as exists.
-fn resolve(path: &Path) -> PathBuf {
-    let existing = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().filter(|start| start.is_absolute()).find_map(existing).unwrap_or_else(|| path.to_owned())
 }
 
 pub fn private_directory(path: &Path) -> io::Result<()> {

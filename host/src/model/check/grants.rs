@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::check::{World, field, refusal};
-use super::grants::{Resend, WORKSPACE};
-use super::plan::StepSpec;
-use super::problem::{Place, Problem};
+use super::{World, field, refusal};
+use crate::model::grants::{Resend, WORKSPACE};
+use crate::model::problem::{Place, Problem};
+use crate::model::spec::StepSpec;
 
 const NO_EXPRESSIONS: &str = "expressions work in data, never in `grants` or `outputs`";
 
@@ -17,7 +17,11 @@ pub(super) fn check(spec: &mut StepSpec, world: &mut dyn World, found: &mut Vec<
     outputs(spec, &mounted, found);
     for (at, grant) in spec.grants.tools.iter().enumerate() {
         found.extend(world.tool(&grant.name).err().map(|error| refusal(grant_at("tools", at), error)));
-        found.extend(unbudgeted(grant.max, grant.resend != Resend::Always, grant_at("tools", at)));
+        found.extend(idle_terms(
+            grant.max.is_some() || grant.approve,
+            grant.resend != Resend::Always,
+            grant_at("tools", at),
+        ));
     }
 }
 
@@ -25,9 +29,9 @@ fn grant_at(kind: &str, index: usize) -> Place {
     field("grants").field(kind).index(index)
 }
 
-fn unbudgeted(max: Option<u32>, has_effects: bool, place: Place) -> Option<Problem> {
-    (max.is_some() && !has_effects)
-        .then(|| Problem::new(place, "`max` counts effects, and this grant has none"))
+fn idle_terms(given: bool, has_effects: bool, place: Place) -> Option<Problem> {
+    (given && !has_effects)
+        .then(|| Problem::new(place, "`max` and `approve` are about effects, and this grant has none"))
 }
 
 fn http(spec: &StepSpec, world: &mut dyn World, found: &mut Vec<Problem>) {
@@ -43,8 +47,8 @@ fn http(spec: &StepSpec, world: &mut dyn World, found: &mut Vec<Problem>) {
                 "`resend = \"always\"` says that these calls are not effects, and `effect` that they are",
             ));
         }
-        found.extend(unbudgeted(
-            grant.max,
+        found.extend(idle_terms(
+            grant.max.is_some() || grant.approve,
             grant.methods.iter().any(|method| grant.is_effect(&method.to_string())),
             place(),
         ));

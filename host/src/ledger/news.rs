@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::runs::RunSeq;
+use super::slots::RunSeq;
 
 /// What a transaction did that someone may be waiting for.
 #[derive(Default)]

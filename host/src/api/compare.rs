@@ -1,0 +1,129 @@
+//! The registry of metrics, and ranking runs by them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::Stepwell;
+use crate::error::{Code, Error, Result};
+use crate::ledger::views::RunSummary;
+use crate::ledger::{RunRef, Tx};
+use crate::model::authority::Action;
+use crate::model::metrics::{Gate, Metric};
+
+#[derive(Clone, Debug, Default)]
+pub struct Comparison {
+    /// If any are named, only these.
+    pub runs: Vec<RunRef>,
+    pub plan: Option<String>,
+    /// A run must have all of these.
+    pub tags: Vec<String>,
+    /// The metric to rank by. Left out, it is that of the first gate that is registered, or else the newest run is first.
+    pub by: Option<String>,
+    /// Overrides the registry.
+    pub higher_is_better: Option<bool>,
+    /// A run must pass all of these.
+    pub gates: Vec<Gate>,
+    /// And every threshold in the registry.
+    pub thresholds: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ranked {
+    #[serde(flatten)]
+    pub run: RunSummary,
+    pub metrics: BTreeMap<String, f64>,
+    pub passed: bool,
+    pub failed_gates: Vec<String>,
+}
+
+impl Stepwell {
+    /// Thresholds decide what gated steps may do, so this is guarded as the policy is.
+    pub async fn define_metric(&self, metric: Metric) -> Result<()> {
+        if metric.threshold.is_some_and(|threshold| !threshold.is_finite()) || metric.name.trim().is_empty() {
+            return Err(Error::new(
+                Code::Usage,
+                "a metric needs a name, and its threshold must be a finite number",
+            ));
+        }
+        let namespace = self.namespace.clone();
+        self.guarded(Action::Policy, move |tx, warrant| {
+            tx.define_metric(&namespace, &metric)
+                .and_then(|()| warrant.record(tx, "metric-add", &metric.name, json!(metric)))
+        })
+        .await
+    }
+
+    pub async fn remove_metric(&self, name: String) -> Result<()> {
+        let namespace = self.namespace.clone();
+        self.guarded(Action::Policy, move |tx, warrant| {
+            tx.remove_metric(&namespace, &name)
+                .and_then(|()| warrant.record(tx, "metric-remove", &name, json!({})))
+        })
+        .await
+    }
+
+    pub async fn metrics(&self) -> Result<Vec<Metric>> {
+        let namespace = self.namespace.clone();
+        self.ledger().read(move |tx| tx.metric_registry(&namespace)).await
+    }
+
+    /// The best run first. One that lacks the metric comes last.
+    pub async fn compare(&self, asked: Comparison) -> Result<Vec<Ranked>> {
+        let (namespace, registry) = (self.namespace.clone(), self.metrics().await?);
+        let (gates, order) = (gates(&asked, &registry)?, order(&asked, &registry)?);
+        let rank = move |tx: &Tx<'_>| {
+            let mut runs = asked.runs.clone();
+            if runs.is_empty() {
+                runs = tx.runs_to_compare(&namespace, asked.plan.as_deref(), &asked.tags)?;
+            }
+            let ranked = runs.iter().map(|run| {
+                let metrics = tx.metrics_of(run)?;
+                let failed_gates: Vec<String> =
+                    gates.iter().filter_map(|gate| gate.objection(&metrics)).collect();
+                Ok(Ranked { run: tx.summary(run)?, metrics, passed: failed_gates.is_empty(), failed_gates })
+            });
+            ranked.collect::<Result<Vec<_>>>()
+        };
+        let mut ranked = self.ledger().read(rank).await?;
+        if let Some((metric, higher_is_better)) = order {
+            let badness = |run: &Ranked| {
+                run.metrics
+                    .get(&metric)
+                    .map_or(f64::INFINITY, |value| if higher_is_better { -value } else { *value })
+            };
+            ranked.sort_by(|a, b| badness(a).total_cmp(&badness(b)));
+        }
+        Ok(ranked)
+    }
+}
+
+fn gates(asked: &Comparison, registry: &[Metric]) -> Result<Vec<Gate>> {
+    let thresholds: Vec<Gate> = registry
+        .iter()
+        .filter(|metric| asked.thresholds && metric.threshold.is_some())
+        .map(|metric| Gate::at_threshold(&metric.name))
+        .collect();
+    if asked.thresholds && thresholds.is_empty() {
+        return Err(Error::new(Code::Usage, "no metric has a threshold")
+            .hint("register one with `stepwell metric add`"));
+    }
+    asked.gates.iter().chain(&thresholds).map(|gate| gate.resolve(registry)).collect()
+}
+
+fn order(asked: &Comparison, registry: &[Metric]) -> Result<Option<(String, bool)>> {
+    let direction = |name: &str| {
+        asked
+            .higher_is_better
+            .or_else(|| Some(registry.iter().find(|metric| metric.name == name)?.higher_is_better))
+    };
+    let Some(name) = &asked.by else {
+        return Ok(asked.gates.iter().find_map(|gate| Some((gate.metric.clone(), direction(&gate.metric)?))));
+    };
+    let unknown = || {
+        Error::new(Code::Ambiguous, format!("nothing says whether a higher `{name}` is better"))
+            .hint("pass `--higher` or `--lower`, or register it with `stepwell metric add`")
+    };
+    direction(name).map(|higher| Some((name.clone(), higher))).ok_or_else(unknown)
+}

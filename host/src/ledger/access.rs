@@ -1,0 +1,102 @@
+//! The PIN, the accepted policy and the tokens.
+
+use jiff::Timestamp;
+use rusqlite::params;
+
+use super::tx::{Json, Tx};
+use super::views::timestamp;
+use crate::error::{Code, Error, Result};
+use crate::model::authority::{Token, wait_after_ms};
+use crate::model::names::{Digest, Name};
+
+impl Tx<'_> {
+    pub(super) fn setting(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.optional("SELECT value FROM settings WHERE name = ?", [name])?.map(|(value,)| value))
+    }
+
+    pub(super) fn set_setting(&self, name: &str, value: Option<&str>) -> Result<()> {
+        match value {
+            Some(value) => self.execute("REPLACE INTO settings VALUES (?, ?)", [name, value]).map(drop),
+            None => self.execute("DELETE FROM settings WHERE name = ?", [name]).map(drop),
+        }
+    }
+
+    pub fn has_pin(&self) -> Result<bool> {
+        Ok(self.setting("pin")?.is_some())
+    }
+
+    /// Sets the PIN's hash. A first PIN accepts the policy of that moment, and with none the file counts again.
+    pub fn set_pin(&self, hash: Option<&str>, policy: &str) -> Result<()> {
+        if hash.is_none() || !self.has_pin()? {
+            self.set_setting("policy", hash.map(|_| policy))?;
+        }
+        self.set_setting("pin", hash)
+    }
+
+    /// Counts a guess as wrong before it is looked at, so that guesses in parallel wait like any others.
+    /// Returns the hash to check it against.
+    pub fn begin_guess(&self) -> Result<Option<String>> {
+        let stored = self.setting("guesses")?.and_then(|text| serde_json::from_str(&text).ok());
+        let (guesses, at): (u32, i64) = stored.unwrap_or_default();
+        // After a reboot the steady clock is behind `at`, and has itself run for all that is known to have passed.
+        let waited = if at <= self.now.steady { self.now.steady - at } else { self.now.steady };
+        if waited < wait_after_ms(guesses) {
+            let seconds = (wait_after_ms(guesses) - waited + 999) / 1000;
+            return Err(Error::new(
+                Code::PinLocked,
+                format!("after {guesses} wrong guesses, the next one has to wait"),
+            )
+            .hint(format!("try again in {seconds} s")));
+        }
+        self.set_setting("guesses", Some(&format!("[{},{}]", guesses + 1, self.now.steady)))?;
+        self.setting("pin")
+    }
+
+    pub fn guessed_right(&self) -> Result<()> {
+        self.set_setting("guesses", None)
+    }
+
+    /// While there is a PIN, this is the policy, whatever the file says.
+    pub fn accepted_policy(&self) -> Result<Option<String>> {
+        self.setting("policy")
+    }
+
+    pub fn accept_policy(&self, text: &str) -> Result<()> {
+        self.set_setting("policy", self.has_pin()?.then_some(text))
+    }
+
+    pub fn add_token(&self, digest: Digest, token: &Token) -> Result<()> {
+        match self.execute(
+            "INSERT INTO tokens VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            params![token.name, digest, Json(token)],
+        )? {
+            0 => Err(Error::new(Code::WrongState, format!("there is a token `{}` already", token.name))
+                .hint("revoke it, or choose another name")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn revoke_token(&self, name: &Name) -> Result<()> {
+        match self.execute("DELETE FROM tokens WHERE name = ?", [name])? {
+            0 => Err(Error::new(Code::NotFound, format!("there is no token `{name}`"))
+                .hint("`stepwell token list` shows them")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn token(&self, digest: Digest) -> Result<Option<Token>> {
+        Ok(self.optional("SELECT token FROM tokens WHERE digest = ?", [digest])?.map(|(Json(token),)| token))
+    }
+
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        Ok(self
+            .column("SELECT token FROM tokens ORDER BY name", [])?
+            .into_iter()
+            .map(|Json(token)| token)
+            .collect())
+    }
+
+    pub fn time(&self) -> Timestamp {
+        timestamp(self.now.wall)
+    }
+}

@@ -1,0 +1,237 @@
+//! What a person can do to a run: cancel, retry, pause, skip a step, and halt everything.
+
+use rusqlite::params;
+
+use super::RunRef;
+use super::endings::Success;
+use super::runs::wrong_state;
+use super::slots::{RunRow, RunSeq, Slot};
+use super::tx::Tx;
+use crate::error::{Code, Error, Result};
+use crate::model::names::Digest;
+use crate::model::policy::Ask;
+use crate::model::state::{State, Stop};
+
+/// What `halts` holds for a halt of everything.
+const EVERYTHING: Digest = Digest([0; 32]);
+
+impl Tx<'_> {
+    /// Starts no further attempt. Those that are running stop when their worker next looks.
+    pub fn cancel(&self, run: &RunRef, why: &str, undo: bool) -> Result<()> {
+        let row = self.run_row(run.seq)?;
+        if matches!(row.state, State::Succeeded | State::Failed) {
+            return Err(wrong_state(run, row.state, "has ended already"));
+        }
+        self.execute("UPDATE runs SET undoes = undoes AND ? WHERE seq = ?", params![undo, run.seq])?;
+        self.stop(run.seq, Stop::Cancelled, Some(&Error::new(Code::Cancelled, why)))?;
+        self.recover()?;
+        self.settle(run.seq)
+    }
+
+    /// Fails the runs whose deadline has passed.
+    pub(super) fn expire_runs(&self) -> Result<()> {
+        for run in self.column("SELECT seq FROM runs WHERE deadline <= ?", [self.now.steady])? {
+            self.stop(
+                run,
+                Stop::Expired,
+                Some(&Error::new(Code::Deadline, "the run's deadline has passed")),
+            )?;
+            self.settle(run)?;
+        }
+        Ok(())
+    }
+
+    /// Queues every step that stopped, with a fresh budget. `asks` is what the policy leaves to a person now.
+    pub fn retry(&self, run: &RunRef, asks: &[Ask]) -> Result<()> {
+        self.recover()?;
+        let row = self.run_row(run.seq)?;
+        if row.state == State::Succeeded {
+            return Err(wrong_state(run, row.state, "has nothing to retry")
+                .hint("`stepwell run PLAN` does it all again"));
+        }
+        for slot in self.slots_in(run.seq, State::InDoubt)? {
+            if self.may_resend(slot.key)? {
+                self.put(slot.key, State::Failed, 0)?;
+            }
+        }
+        for slot in self.slots_in(run.seq, State::Failed)? {
+            self.execute("UPDATE steps SET round_base = round WHERE id = ?", [slot.key])?;
+        }
+        let has_stopped =
+            self.has_step(run.seq, State::Failed)? || self.has_step(run.seq, State::Diverged)?;
+        // A run that is under way, also with its undo, is left to go on.
+        if (row.state.is_active() || row.state == State::Paused) && (row.stop.is_some() || !has_stopped) {
+            return Ok(());
+        }
+        self.reopen(run, asks)
+    }
+
+    /// Lets a run go on from where it stopped. One that stopped in its undo goes on undoing.
+    pub(super) fn reopen(&self, run: &RunRef, asks: &[Ask]) -> Result<()> {
+        self.ask(run.seq, asks)?;
+        let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
+        let undoing = !self.open_undos(&row)?.is_empty();
+        if !undoing {
+            self.recount(run.seq, &plan)?;
+            self.execute(
+                "UPDATE runs SET stop = NULL, error = NULL, status = 'pending' WHERE seq = ?",
+                [run.seq],
+            )?;
+            self.set_deadline(run.seq, plan.head.deadline)?;
+        }
+        self.execute(
+            "UPDATE runs SET undoes = ?, updated_at = ? WHERE seq = ?",
+            params![plan.has_undo() && !row.dry, self.now.wall, run.seq],
+        )?;
+        let row = self.run_row(run.seq)?;
+        for state in [State::Failed, State::Diverged, State::Cancelled, State::AwaitingApproval] {
+            for slot in
+                self.slots_in(run.seq, state)?.into_iter().filter(|slot| slot.undoes.is_some() == undoing)
+            {
+                self.execute("UPDATE steps SET failures = 0, finishing = 0 WHERE id = ?", [slot.key])?;
+                match slot.item.filter(|_| !undoing) {
+                    Some(_) => self.queue_item(slot.key)?,
+                    None => self.put(slot.key, row.ready(slot), 0)?,
+                }
+            }
+        }
+        self.refill_lanes(&row, &plan)?;
+        self.settle(run.seq)
+    }
+
+    /// Unless it has one already.
+    pub(super) fn set_deadline(&self, run: RunSeq, deadline: Option<crate::Span>) -> Result<()> {
+        let Some(span) = deadline else { return Ok(()) };
+        let moments = [self.now.steady + span.millis(), self.now.wall + span.millis(), run];
+        self.execute(
+            "UPDATE runs SET deadline = ?, deadline_at = ? WHERE seq = ? AND deadline IS NULL",
+            moments,
+        )
+        .map(drop)
+    }
+
+    /// A paused run starts no attempt. Those that are running go on to their end.
+    pub fn set_paused(&self, run: &RunRef, paused: bool) -> Result<()> {
+        let row = self.run_row(run.seq)?;
+        if row.state.is_final() {
+            return Err(wrong_state(run, row.state, "has ended already"));
+        }
+        self.execute("UPDATE runs SET paused = ? WHERE seq = ?", params![paused, run.seq])?;
+        self.release_paused(&self.run_row(run.seq)?, if paused { State::Pending } else { State::Paused })
+    }
+
+    /// Looks again at where the steps in a state belong. A step keeps what is left of its back-off.
+    fn release_paused(&self, run: &RunRow, state: State) -> Result<()> {
+        for slot in self.slots_in(run.seq, state)? {
+            if !self.has_committed(slot.key)? {
+                let left: i64 = self.value(
+                    "SELECT max(due - ?, 0) FROM steps WHERE id = ?",
+                    params![self.now.steady, slot.key],
+                )?;
+                self.put(slot.key, run.ready(slot), left)?;
+                self.step_aside(slot.key)?;
+            }
+        }
+        self.settle(run.seq)
+    }
+
+    /// Counts a step as done without running it, with this JSON text as its output. `asks` is as for [`Self::retry`].
+    pub fn skip(&self, run: &RunRef, label: &str, output: Option<String>, asks: &[Ask]) -> Result<()> {
+        self.recover()?;
+        let (slot, plan, row) = (self.find_step(run, label)?, self.plan_of(run)?, self.run_row(run.seq)?);
+        self.execute(
+            "INSERT INTO steps (id, run, node, status, unmet) VALUES (?, ?, ?, 'blocked', ?) ON CONFLICT DO NOTHING",
+            params![slot.key, run.seq, slot.node, slot.step(&plan).needs.len() as u32],
+        )?;
+        let state: State = self.value("SELECT coalesce(kept, status) FROM steps WHERE id = ?", [slot.key])?;
+        let busy = matches!(state, State::Running | State::Expanded | State::Undone)
+            || self.has_committed(slot.key)?;
+        if busy || state.is_done() || self.has_unknown(slot.key)? {
+            let why = if self.has_unknown(slot.key)? {
+                "has an effect in doubt; resolve that first".into()
+            } else {
+                format!("is {}", state.status())
+            };
+            return Err(Error::new(Code::WrongState, format!("step `{label}` cannot be skipped: it {why}")));
+        }
+        self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [run.seq])?;
+        if state == State::Blocked {
+            return self
+                .execute(
+                    "UPDATE steps SET kept = 'skipped', output = ? WHERE id = ?",
+                    params![output, slot.key],
+                )
+                .map(drop);
+        }
+        self.settle_as(&row, slot, State::Skipped, output)?;
+        // Skipping what made a run fail lets it go on, unless it has begun to undo its work.
+        let untouched = !self.has_step(run.seq, State::Undone)?
+            && self.open_undos(&row)?.is_empty()
+            && slot.undoes.is_none();
+        if row.stop == Some(Stop::Failing) && untouched && !self.has_step(run.seq, State::Failed)? {
+            return self.reopen(run, asks);
+        }
+        self.settle(run.seq)
+    }
+
+    /// Completes a step on a person's word. The caller settles the run.
+    pub(super) fn settle_as(
+        &self,
+        run: &RunRow,
+        slot: Slot,
+        state: State,
+        output: Option<String>,
+    ) -> Result<()> {
+        let plan = self.plan(run.plan)?;
+        self.complete(run, &plan, slot, state, &Success { output, ..Success::default() })?;
+        self.step_aside(slot.key)?;
+        self.advance(run, &plan, slot, None)
+    }
+
+    /// Halts these modules, or with none everything, or lifts that halt.
+    pub fn set_halted(&self, modules: Option<&[Digest]>, halted: bool) -> Result<()> {
+        let sql = if halted {
+            "INSERT INTO halts VALUES (?) ON CONFLICT DO NOTHING"
+        } else {
+            "DELETE FROM halts WHERE digest = ?"
+        };
+        let changed: usize = modules
+            .unwrap_or(&[EVERYTHING])
+            .iter()
+            .map(|module| self.execute(sql, [module]))
+            .sum::<Result<_>>()?;
+        if halted {
+            return Ok(());
+        }
+        if changed == 0 {
+            return Err(Error::new(Code::WrongState, "there is no such halt")
+                .hint("`stepwell policy show` lists the halts"));
+        }
+        let runs = self
+            .column("SELECT DISTINCT run FROM steps WHERE status = 'paused' AND status <> 'succeeded'", [])?;
+        runs.into_iter().try_for_each(|run| self.release_paused(&self.run_row(run)?, State::Paused))
+    }
+
+    /// The halted modules. No digest stands for everything.
+    pub fn halts(&self) -> Result<Vec<Option<Digest>>> {
+        Ok(self
+            .column("SELECT digest FROM halts", [])?
+            .into_iter()
+            .map(|digest| Some(digest).filter(|digest| *digest != EVERYTHING))
+            .collect())
+    }
+
+    /// Why a step with this module may not run now.
+    pub(super) fn obstacle(&self, module: Option<Digest>) -> Result<Option<Error>> {
+        let (revoked, halted): (bool, bool) = self.one(
+            "SELECT EXISTS (SELECT 1 FROM modules WHERE digest = ?1 AND revoked_at IS NOT NULL),
+                    EXISTS (SELECT 1 FROM halts WHERE digest = ?1) OR EXISTS (SELECT 1 FROM halts WHERE digest = ?2)",
+            params![module, EVERYTHING],
+        )?;
+        let halted = halted.then(|| {
+            Error::new(Code::Halted, "the operator has halted it")
+                .hint("`stepwell halt --lift` lets it go on")
+        });
+        Ok(module.filter(|_| revoked).map(super::modules::revoked).or(halted))
+    }
+}

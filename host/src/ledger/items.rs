@@ -1,0 +1,163 @@
+//! The items of a `for_each`. Each is a step of its own, and the step that they belong to counts them down.
+
+use std::collections::{HashMap, VecDeque};
+
+use rusqlite::params;
+
+use super::effects::JournalId;
+use super::endings::Success;
+use super::leases::Lease;
+use super::slots::{RunRow, Slot, StepKey};
+use super::tx::{Json, Tx};
+use crate::error::{Code, Error, Result};
+use crate::model::plan::{Plan, label};
+use crate::model::state::State;
+use crate::model::units::Size;
+
+/// Of all items' outputs together.
+const MAX_OUTPUT: Size = Size::mib(256);
+/// A queued item's `due` is its step and then its position, so that the next one is found in an index.
+const ITEM_BITS: u32 = 20;
+
+impl Tx<'_> {
+    /// Gives a step its items, each as JSON text. One that it had before keeps its result and journal, wherever it
+    /// now stands in the list.
+    pub fn expand(&self, lease: &Lease, items: &[String]) -> Result<()> {
+        self.fence(lease)?;
+        let (run, node) = (self.run_row(lease.slot.run())?, lease.slot.node);
+        let mut earlier: HashMap<String, VecDeque<_>> = HashMap::new();
+        let rows: Vec<(String, StepKey, u32, State, Option<JournalId>)> = self.all(
+            "SELECT data, id, item, status, journal FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL ORDER BY item",
+            params![run.seq, node],
+        )?;
+        rows.into_iter().for_each(|(data, key, item, state, journal)| {
+            earlier.entry(data).or_default().push_back((key, item, state, journal))
+        });
+        let mut keys = self.extra_keys(run.seq, items.len())?;
+        let mut unmet = 0_i64;
+        for (item, data) in (0_u32..).zip(items) {
+            let known = earlier.get_mut(data).and_then(VecDeque::pop_front);
+            let state =
+                known.map(|(_, _, state, _)| state).filter(|state| state.is_done()).unwrap_or(State::Queued);
+            unmet += i64::from(state == State::Queued);
+            self.execute(
+                "INSERT INTO steps (id, run, node, item, status, due, data) VALUES (?1, ?2, ?3, ?4, ?5, ?3 << ?6 | ?4, ?7)
+                 ON CONFLICT DO UPDATE SET item = ?4, status = ?5, due = excluded.due",
+                params![known.map(|(key, ..)| key).or_else(|| keys.next()), run.seq, node, item, state, ITEM_BITS, data],
+            )?;
+        }
+        for (data, (key, item, _, journal)) in
+            earlier.iter().flat_map(|(data, rows)| rows.iter().map(move |row| (data, row)))
+        {
+            if self.has_sent(*journal, *key)? {
+                let label = label(&lease.step().spec.id, Some(*item), false);
+                return Err(Error::new(Code::EditRefused, format!("the list no longer has {data:.200}, for which {label} has made effects"))
+                    .hint(format!("put it back, or forget those effects with `stepwell retry RUN --plan FILE --abandon '{label}'`")));
+            }
+            self.execute("DELETE FROM steps WHERE id = ?", [key])?;
+        }
+        self.execute(
+            "UPDATE steps SET unmet = ?, attempts = attempts - 1, status = 'expanded' WHERE id = ?",
+            params![unmet, lease.key()],
+        )?;
+        match unmet {
+            0 => self.gather(&run, &lease.context.plan, node)?,
+            _ => self.fill_lanes(&run, &lease.context.plan, node, lease.step().spec.lanes())?,
+        }
+        self.settle(run.seq)
+    }
+
+    pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32) -> Result<()> {
+        let parent = StepKey::new(run.seq, node as usize);
+        let open = self
+            .execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
+        match self.value::<i64>("SELECT unmet FROM steps WHERE id = ?", [parent])? {
+            _ if open == 0 => Ok(()),
+            0 => self.gather(run, plan, node),
+            _ => self.fill_lanes(run, plan, node, 1),
+        }
+    }
+
+    /// Starts up to `free` of a step's queued items, unless one has failed and the step fails fast.
+    pub(super) fn fill_lanes(&self, run: &RunRow, plan: &Plan, node: u32, free: u32) -> Result<()> {
+        let parent = Slot::of_node(run.seq, node as usize);
+        let fails_fast = parent.step(plan).spec.fail_fast.unwrap_or(true);
+        if run.stop.is_some()
+            || (fails_fast && self.slots_in(run.seq, State::Failed)?.iter().any(|slot| slot.node == node))
+        {
+            return Ok(());
+        }
+        let next: Vec<StepKey> = self.column(
+            "SELECT id FROM steps INDEXED BY steps_open WHERE status = 'queued' AND status <> 'succeeded' AND run = ?1
+             AND due >= ?2 << ?3 AND due < (?2 + 1) << ?3 ORDER BY due LIMIT ?4",
+            params![run.seq, node, ITEM_BITS, free],
+        )?;
+        next.into_iter().try_for_each(|item| self.put(item, run.ready(parent), 0))
+    }
+
+    /// Puts an item back in the queue of its step.
+    pub(super) fn queue_item(&self, item: StepKey) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET status = 'queued', due = node << ? | item WHERE id = ?",
+            params![ITEM_BITS, item],
+        )
+        .map(drop)
+    }
+
+    /// Tops up the lanes of every step whose items are under way.
+    pub(super) fn refill_lanes(&self, run: &RunRow, plan: &Plan) -> Result<()> {
+        for parent in self.slots_in(run.seq, State::Expanded)? {
+            let busy: u32 = self.value(
+                "SELECT count(*) FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL
+                 AND status NOT IN ('queued', 'succeeded', 'skipped', 'tolerated', 'failed')",
+                params![run.seq, parent.node],
+            )?;
+            self.fill_lanes(run, plan, parent.node, parent.step(plan).spec.lanes().saturating_sub(busy))?;
+        }
+        Ok(())
+    }
+
+    /// Completes a step whose items are all done, with the list of their outputs.
+    fn gather(&self, run: &RunRow, plan: &Plan, node: u32) -> Result<()> {
+        let parent = Slot::of_node(run.seq, node as usize);
+        let size: i64 = self.value(
+            "SELECT coalesce(sum(octet_length(output)), 0) FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL",
+            params![run.seq, node],
+        )?;
+        if size as u64 > MAX_OUTPUT.0 {
+            return self.fail(
+                parent,
+                Error::new(
+                    Code::OutputLimit,
+                    format!("its items' outputs together are past the limit of {MAX_OUTPUT}"),
+                )
+                .into(),
+            );
+        }
+        let items: Vec<(State, Option<String>, Option<Json<Error>>)> = self.all(
+            "SELECT status, output, error FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL ORDER BY item",
+            params![run.seq, node],
+        )?;
+        let unseen = items
+            .iter()
+            .filter_map(|(_, _, error)| error.as_ref())
+            .any(|Json(error)| error.code == Code::DryRun);
+        let outputs = items.into_iter().map(|(state, output, error)| {
+            match error.filter(|_| state == State::Tolerated) {
+                Some(Json(error)) => serde_json::json!({ "error": error }).to_string(),
+                None => output.unwrap_or_else(|| "null".into()),
+            }
+        });
+        let output = Some(format!("[{}]", outputs.collect::<Vec<_>>().join(",")));
+        let error =
+            unseen.then(|| Error::new(Code::DryRun, "not all of its items could be seen to their end"));
+        self.complete(
+            run,
+            plan,
+            parent,
+            if unseen { State::Skipped } else { State::Succeeded },
+            &Success { output, error, ..Success::default() },
+        )?;
+        self.advance(run, plan, parent, None)
+    }
+}

@@ -1,0 +1,73 @@
+//! The numbers that runs have reported, and the registry that says what they mean.
+
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+
+use super::RunRef;
+use super::slots::Slot;
+use super::tx::{Json, Tx};
+use crate::error::{Code, Error, Result};
+use crate::model::metrics::Metric;
+use crate::model::names::Name;
+
+impl Tx<'_> {
+    /// Of two steps that report under one name, the later in the plan counts, whichever finishes first.
+    pub(super) fn keep_metrics(&self, slot: Slot, metrics: &BTreeMap<String, f64>) -> Result<()> {
+        let rank = i64::from(slot.node) << 32 | i64::from(slot.item.unwrap_or_default());
+        for (name, value) in metrics {
+            self.execute(
+                "INSERT INTO metrics VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET rank = ?3, value = ?4 WHERE rank <= ?3",
+                params![slot.run(), name, rank, value],
+            )?;
+        }
+        Ok(())
+    }
+
+    pub fn metrics_of(&self, run: &RunRef) -> Result<BTreeMap<String, f64>> {
+        Ok(self.all("SELECT name, value FROM metrics WHERE run = ?", [run.seq])?.into_iter().collect())
+    }
+
+    /// Real runs of a plan that have all of these tags, newest first. Without a filter, those that have any metric.
+    pub fn runs_to_compare(
+        &self,
+        namespace: &Name,
+        plan: Option<&str>,
+        tags: &[String],
+    ) -> Result<Vec<RunRef>> {
+        let rows = self.all(
+            "SELECT seq, id FROM runs WHERE namespace = ?1 AND deleted IS NULL AND NOT dry AND (?2 IS NULL OR name = ?2)
+             AND NOT EXISTS (SELECT value FROM json_each(?3) EXCEPT SELECT value FROM json_each(tags))
+             AND (?2 IS NOT NULL OR ?3 <> '[]' OR EXISTS (SELECT 1 FROM metrics WHERE run = seq)) ORDER BY seq DESC",
+            params![namespace, plan, Json(tags)],
+        )?;
+        Ok(rows.into_iter().map(|(seq, id)| RunRef { seq, id }).collect())
+    }
+
+    pub fn define_metric(&self, namespace: &Name, metric: &Metric) -> Result<()> {
+        self.execute(
+            "REPLACE INTO metric_registry VALUES (?, ?, ?)",
+            params![namespace, metric.name, Json(metric)],
+        )
+        .map(drop)
+    }
+
+    pub fn remove_metric(&self, namespace: &Name, name: &str) -> Result<()> {
+        match self.execute(
+            "DELETE FROM metric_registry WHERE namespace = ? AND name = ?",
+            params![namespace, name],
+        )? {
+            0 => Err(Error::new(Code::NotFound, format!("no metric `{name}` is registered"))
+                .hint("`stepwell metric list` shows them")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn metric_registry(&self, namespace: &Name) -> Result<Vec<Metric>> {
+        Ok(self
+            .column("SELECT metric FROM metric_registry WHERE namespace = ? ORDER BY name", [namespace])?
+            .into_iter()
+            .map(|Json(metric)| metric)
+            .collect())
+    }
+}

@@ -1,0 +1,294 @@
+//! Reading the views of runs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use rusqlite::params;
+use serde_json::Value;
+
+use super::effects::{JournalId, public_id};
+use super::events::{EventKind, Progress};
+use super::files::FileReport;
+use super::slots::{RunRow, RunSeq, Slot, StepKey};
+use super::tx::{Json, Tx, row};
+use super::views::{Activity, EffectView, RunSummary, RunView, StepView, Wait, WaitKind, timestamp};
+use super::{RunRef, WorkerId};
+use crate::error::{Code, Error, Result};
+use crate::model::effect::EffectStatus;
+use crate::model::names::Name;
+use crate::model::plan::Plan;
+use crate::model::state::{State, Status};
+
+row! {
+    #[derive(Default)]
+    struct StepRow {
+        key: Option<StepKey>,
+        node: u32,
+        item: Option<u32>,
+        undoes: Option<StepKey>,
+        state: Option<State>,
+        attempts: u32,
+        owner: Option<WorkerId>,
+        round: u32,
+        wake_at: Option<i64>,
+        waits_for_file: bool,
+        journal: Option<JournalId>,
+        retired: Option<Json<Vec<JournalId>>>,
+        reused_from: Option<String>,
+        progress: Option<Json<Progress>>,
+        error: Option<Json<Error>>,
+        metrics: Option<Json<BTreeMap<String, f64>>>,
+        files: Option<Json<FileReport>>,
+        previous: Option<Json<Value>>,
+        output: Option<Json<Value>>,
+    }
+}
+
+impl Tx<'_> {
+    /// The newest runs first.
+    pub fn list(&self, namespace: &Name, status: Option<Status>, most: u32) -> Result<Vec<RunSummary>> {
+        let states: Vec<_> = State::ALL.iter().filter(|state| Some(state.status()) == status).collect();
+        let runs = self.column(
+            "SELECT seq FROM runs INDEXED BY runs_by_namespace WHERE namespace = ?1 AND deleted IS NULL
+             AND (?2 = '[]' OR status IN (SELECT value FROM json_each(?2))) ORDER BY seq DESC LIMIT ?3",
+            params![namespace, Json(states), most],
+        )?;
+        runs.into_iter().map(|run| self.summary_of(run)).collect()
+    }
+
+    pub fn summary(&self, run: &RunRef) -> Result<RunSummary> {
+        self.summary_of(run.seq)
+    }
+
+    fn summary_of(&self, run: RunSeq) -> Result<RunSummary> {
+        let (id, plan, state, key, Json(tags), dry_run, created, updated): (_, _, State, _, _, _, _, _) =
+            self.one(
+                "SELECT id, name, status, key, tags, dry, created_at, updated_at FROM runs WHERE seq = ?",
+                [run],
+            )?;
+        Ok(RunSummary {
+            id,
+            plan,
+            status: state.status(),
+            key,
+            tags,
+            dry_run,
+            created_at: timestamp(created),
+            updated_at: timestamp(updated),
+        })
+    }
+
+    /// How many of a run's steps and items are done, and how many are known.
+    pub fn tally(&self, run: &RunRef) -> Result<(usize, usize)> {
+        let (done, extra): (u32, u32) = self.one(
+            "SELECT count(*) FILTER (WHERE status IN ('succeeded', 'skipped', 'tolerated', 'undone')), count(coalesce(item, undoes))
+             FROM steps WHERE id BETWEEN ? AND ?",
+            StepKey::range(run.seq),
+        )?;
+        Ok((done as usize, self.plan_of(run)?.steps.len() + extra as usize))
+    }
+
+    /// A few of the steps that are running or asleep.
+    pub fn activity(&self, run: &RunRef, most: u32) -> Result<Vec<Activity>> {
+        let plan = self.plan_of(run)?;
+        let rows: Vec<(StepKey, Option<Json<Progress>>)> = self.all(
+            "SELECT id, progress FROM steps WHERE status IN ('running', 'sleeping') AND status <> 'succeeded' AND run = ? LIMIT ?",
+            params![run.seq, most],
+        )?;
+        rows.into_iter()
+            .map(|(key, progress)| {
+                Ok(Activity { step: self.slot(key)?.label(&plan), progress: progress.map(Json::into_inner) })
+            })
+            .collect()
+    }
+
+    pub fn show(&self, run: &RunRef) -> Result<RunView> {
+        let (plan, row, about) = (self.plan_of(run)?, self.run_row(run.seq)?, self.summary(run)?);
+        let (stopped, Json(inputs)): (Option<Json<Error>>, _) =
+            self.one("SELECT error, inputs FROM runs WHERE seq = ?", [run.seq])?;
+        let mut waiting_on = self.approval_waits(run)?;
+        let mut steps = self.steps(&row, &plan, &mut waiting_on)?;
+        self.add_events(run, &mut steps)?;
+        // The plan's output is shown as a step only if it went wrong.
+        let output = steps
+            .pop_if(|last| last.id == *Name::of_output() && last.error.is_none())
+            .map(|last| last.output)
+            .unwrap_or_default();
+
+        let own_error = |step: &StepView| Some(step.error.clone()?.at(format_args!("step `{}`", step.id)));
+        let failed_undo = steps
+            .iter()
+            .find(|step| step.id.ends_with(".undo") && step.status == Status::Failed)
+            .and_then(own_error);
+        let failed_undo = failed_undo
+            .map(|error| Error { code: Code::UndoFailed, ..error.at("the run is only partly undone") });
+        let stopper = steps
+            .iter()
+            .find(|step| step.status == about.status && !step.tolerated && !step.status.is_active());
+        let error = failed_undo
+            .or(stopped.map(Json::into_inner))
+            .or(stopper.filter(|_| row.state != State::Succeeded).and_then(own_error));
+        Ok(RunView { run: about, inputs, output, error, waiting_on, steps })
+    }
+
+    fn approval_waits(&self, run: &RunRef) -> Result<Vec<Wait>> {
+        let waits = self.approvals(run)?.into_iter().map(|approval| {
+            let summary = match approval.step {
+                Some(_) => format!("{:.300}", approval.shown.first().map_or("", String::as_str)),
+                None => "approval of the run's grants".into(),
+            };
+            Wait {
+                id: approval.id,
+                kind: WaitKind::Approval,
+                step: approval.step,
+                summary,
+                grants: approval.grants,
+                shown: approval.shown,
+            }
+        });
+        Ok(waits.collect())
+    }
+
+    fn steps(&self, run: &RunRow, plan: &Plan, waits: &mut Vec<Wait>) -> Result<Vec<StepView>> {
+        let mut rows: Vec<StepRow> = self.all(
+            "SELECT id, node, item, undoes, coalesce(kept, status), attempts, owner, round, wake_at, waits_for IS NOT NULL, journal, retired,
+                    (SELECT id FROM runs WHERE seq = reused_from), progress, error, metrics, files, previous, output
+             FROM steps WHERE id BETWEEN ? AND ?",
+            StepKey::range(run.seq),
+        )?;
+        let reached: HashSet<u32> = rows.iter().map(|row| row.node).collect();
+        rows.extend(
+            (0..plan.steps.len() as u32)
+                .filter(|node| !reached.contains(node))
+                .map(|node| StepRow { node, ..StepRow::default() }),
+        );
+        rows.sort_by_key(|row| (row.node, row.undoes.is_some(), row.item));
+        let mut views = Vec::with_capacity(rows.len());
+        for row in rows {
+            let slot = Slot {
+                key: row.key.unwrap_or(StepKey::new(run.seq, row.node as usize)),
+                node: row.node,
+                item: row.item,
+                undoes: row.undoes,
+            };
+            let (state, waits_for_file) = (row.state.unwrap_or(State::Blocked), row.waits_for_file);
+            let view = self.step(run, plan, slot, state, row)?;
+            let wait = |kind, name: &str, summary: String| Wait {
+                id: format!("{name}-{}", view.id),
+                kind,
+                step: Some(view.id.clone()),
+                summary,
+                grants: Vec::new(),
+                shown: Vec::new(),
+            };
+            let cause = || {
+                view.error
+                    .as_ref()
+                    .and_then(|error| error.message.lines().next())
+                    .unwrap_or_default()
+                    .to_owned()
+            };
+            let unknown = view
+                .effects
+                .iter()
+                .filter(|effect| state == State::InDoubt && effect.status == EffectStatus::Unknown);
+            waits.extend(unknown.map(|effect| Wait {
+                id: effect.id.clone(),
+                ..wait(WaitKind::Effect, "", effect.summary.clone())
+            }));
+            waits.extend(match (state, &slot.step(plan).spec.wait_for) {
+                (State::Diverged, _) => Some(wait(WaitKind::Divergence, "divergence", cause())),
+                (State::Failed, _) if slot.undoes.is_some() => Some(wait(WaitKind::Undo, "undo", cause())),
+                (State::Waiting, _) if waits_for_file => {
+                    Some(wait(WaitKind::File, "file", "another step is changing the same file".into()))
+                }
+                (State::Waiting, _) => {
+                    Some(wait(WaitKind::Key, "key", "another step is working under the same key".into()))
+                }
+                (State::Sleeping, Some(name)) => Some(Wait {
+                    id: name.to_string(),
+                    ..wait(WaitKind::Signal, "", format!("the signal `{name}`"))
+                }),
+                (State::Sleeping, None) => {
+                    Some(wait(WaitKind::Timer, "timer", format!("{:.0}", view.wake_at.unwrap_or_default())))
+                }
+                (State::Paused, _) if run.paused => {
+                    Some(wait(WaitKind::Pause, "pause", "the run is paused".into()))
+                }
+                (State::Paused, _) => Some(wait(WaitKind::Halt, "halt", "the operator has halted it".into())),
+                _ => None,
+            });
+            views.push(view);
+        }
+        Ok(views)
+    }
+
+    fn step(&self, run: &RunRow, plan: &Plan, slot: Slot, state: State, row: StepRow) -> Result<StepView> {
+        let status = match (state, run.state) {
+            (State::Blocked | State::Queued, State::Failed) => Status::Skipped,
+            (State::Blocked | State::Queued, State::Cancelled) => Status::Cancelled,
+            (State::Expanded, run) if run != State::Running => run.status(),
+            _ => state.status(),
+        };
+        let mut effects = Vec::new();
+        for journal in row.retired.map(Json::into_inner).unwrap_or_default().into_iter().chain(row.journal) {
+            effects.extend(self.effects(journal)?);
+        }
+        Ok(StepView {
+            id: slot.label(plan),
+            status,
+            attempts: row.attempts,
+            output: row.output.map(Json::into_inner).unwrap_or_default(),
+            error: row.error.map(Json::into_inner),
+            module: slot.step(plan).spec.module.clone(),
+            digest: slot.step(plan).digest(),
+            orphaned: state == State::Running && row.owner.is_some_and(|owner| !self.is_alive(owner)),
+            undone: state == State::Undone,
+            tolerated: state == State::Tolerated,
+            round: row.round,
+            previous: row.previous.map(Json::into_inner).filter(|_| slot.undoes.is_none()),
+            wake_at: row.wake_at.filter(|_| state == State::Sleeping).map(timestamp),
+            progress: row.progress.map(Json::into_inner),
+            reused_from: row.reused_from,
+            metrics: row.metrics.map(Json::into_inner).unwrap_or_default(),
+            effects,
+            would_send: Vec::new(),
+            denials: Vec::new(),
+            files: row.files.map(Json::into_inner).unwrap_or_default(),
+            history: Vec::new(),
+        })
+    }
+
+    fn add_events(&self, run: &RunRef, steps: &mut [StepView]) -> Result<()> {
+        let positions: HashMap<String, usize> =
+            steps.iter().enumerate().map(|(at, step)| (step.id.clone(), at)).collect();
+        for event in self.events(run, 0, u32::MAX, false)? {
+            let Some(view) = positions.get(&event.step).map(|at| &mut steps[*at]) else { continue };
+            match event.kind {
+                EventKind::Attempt(attempt) => view.history.push(*attempt),
+                EventKind::Denial(denial) if !view.denials.contains(&denial) => view.denials.push(denial),
+                EventKind::WouldSend(lines) => view.would_send.push(lines),
+                EventKind::Denial(_) | EventKind::Log(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// In the order in which the guest asked for them.
+    fn effects(&self, journal: JournalId) -> Result<Vec<EffectView>> {
+        let rows = self.all(
+            "SELECT id, status, summary, note, key_value, sends, sent_at FROM effects WHERE journal = ?
+             ORDER BY min(id) OVER (PARTITION BY attempt), segment",
+            [journal],
+        )?;
+        let view = |(id, status, summary, note, idempotency_key, sends, sent_at)| EffectView {
+            id: public_id(id),
+            status,
+            summary,
+            note,
+            idempotency_key,
+            sends,
+            sent_at: timestamp(sent_at),
+        };
+        Ok(rows.into_iter().map(view).collect())
+    }
+}

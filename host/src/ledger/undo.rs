@@ -1,0 +1,88 @@
+//! Compensation: finished steps are undone one at a time, the last to finish first.
+
+use rusqlite::params;
+
+use super::slots::{RunRow, Slot, StepKey};
+use super::tx::Tx;
+use crate::error::Result;
+use crate::model::state::State;
+
+impl Tx<'_> {
+    pub(super) fn mark_undoable(&self, slot: Slot) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET finished = (SELECT coalesce(max(finished), 0) + 1 FROM steps WHERE run = ? AND finished IS NOT NULL) WHERE id = ?",
+            params![slot.run(), slot.key],
+        )
+        .map(drop)
+    }
+
+    /// The undos of a run that have begun and are not done.
+    pub(super) fn open_undos(&self, run: &RunRow) -> Result<Vec<(StepKey, State)>> {
+        self.all("SELECT id, status FROM steps WHERE run = ? AND undoes IS NOT NULL AND status NOT IN ('succeeded', 'skipped')", [run.seq])
+    }
+
+    /// Queues the next piece of compensation of a run that is at rest, and says whether there was one.
+    pub(super) fn undo_next(&self, run: &RunRow) -> Result<bool> {
+        // What came before a step that could not be undone may be what that step rests on.
+        if !self.open_undos(run)?.is_empty() {
+            return Ok(false);
+        }
+        if self.finish_cut_short(run)? {
+            return Ok(true);
+        }
+        let last = self.optional(
+            "SELECT id FROM steps WHERE run = ? AND finished IS NOT NULL ORDER BY finished DESC",
+            [run.seq],
+        )?;
+        let Some((original,)): Option<(StepKey,)> = last else { return Ok(false) };
+        let key = self.extra_keys(run.seq, 1)?.next().unwrap_or(original);
+        self.execute(
+            "INSERT INTO steps (id, run, node, item, undoes, status, data, previous)
+             SELECT ?, run, node, item, id, 'blocked', data, coalesce(output, 'null') FROM steps WHERE id = ?",
+            [key, original],
+        )?;
+        self.put(key, run.ready(self.slot(key)?), 0).map(|()| true)
+    }
+
+    /// A step that was stopped after its effects has no result to be undone by. It gets one chance to replay to it.
+    fn finish_cut_short(&self, run: &RunRow) -> Result<bool> {
+        let plan = self.plan(run.plan)?;
+        let untried: Vec<Slot> = self.all(
+            "SELECT id, node, item, undoes FROM steps INDEXED BY steps_open
+             WHERE status = 'cancelled' AND status <> 'succeeded' AND run = ? AND NOT finishing AND journal IS NOT NULL",
+            [run.seq],
+        )?;
+        let mut any = false;
+        for slot in untried.into_iter().filter(|slot| slot.step(&plan).undo.is_some()) {
+            if self.has_sent(self.journal_of(slot.key)?, slot.key)? {
+                self.execute("UPDATE steps SET finishing = 1 WHERE id = ?", [slot.key])?;
+                self.put(slot.key, State::Pending, 0)?;
+                any = true;
+            }
+        }
+        Ok(any)
+    }
+
+    /// After an undo that succeeded, the step's journal and key are retired, so that doing it again is new work.
+    /// After one that a person skipped, the step stays done.
+    pub(super) fn mark_undone(&self, original: StepKey, undo: StepKey) -> Result<()> {
+        self.execute("UPDATE steps SET finished = NULL WHERE id = ?", [original])?;
+        if self.value::<State>("SELECT status FROM steps WHERE id = ?", [undo])? != State::Succeeded {
+            return Ok(());
+        }
+        let journal = self.journal_of(original)?;
+        self.execute("UPDATE journals SET key = NULL WHERE id = ?", [journal])?;
+        self.retire_journal(original)?;
+        self.execute("UPDATE steps SET status = 'undone' WHERE id = ?", [original])?;
+        self.execute("UPDATE runs SET recount = 1 WHERE seq = ?", [original.run()]).map(drop)
+    }
+
+    /// The step's effects stay on record, and are never replayed again.
+    pub(super) fn retire_journal(&self, step: StepKey) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET retired = json_insert(coalesce(retired, '[]'), '$[#]', journal), journal = NULL WHERE id = ? AND journal IS NOT NULL",
+            [step],
+        )
+        .map(drop)
+    }
+}
