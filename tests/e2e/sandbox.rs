@@ -6,10 +6,6 @@ use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
-fn file(name: &str, path: &str) -> Value {
-    op(name).with("path", path)
-}
-
 #[track_caller]
 fn assert_all_failed(results: &[Value]) {
     assert!(!results.is_empty() && results.iter().all(|result| result["error"].is_string()), "{results:?}");

@@ -1,22 +1,28 @@
 //! What the tests share. Each command's output is printed, so a failed test shows its whole story.
 
 mod clock;
+mod files;
 mod guests;
 mod plan;
 mod process;
 mod report;
 mod scene;
+mod secrets;
 mod server;
 mod terminal;
+mod tools;
+mod trace;
 
 use std::time::{Duration, Instant};
 
 pub use clock::Clock;
+pub use files::{append, file, put, tree};
 pub use guests::{component, preview1, root, shop_service};
 pub use plan::{With, abandon, module, op, start};
 pub use process::{Outcome, Process};
 pub use report::Run;
 pub use scene::Scene;
+pub use secrets::CANARY;
 pub use serde_json::{Value, json};
 pub use server::{Gate, Reply, Server};
 pub use terminal::on_terminal;

@@ -49,19 +49,24 @@ impl Process {
     /// Stops the process at a moment when it does not hold the write lock of `ledger`, which
     /// would block every other process.
     pub fn freeze(&self, ledger: &Path) {
-        let connection = rusqlite::Connection::open(ledger).unwrap();
-        connection.busy_timeout(Duration::ZERO).unwrap();
         until("the worker is frozen outside a transaction", || {
             self.signal(Signal::STOP);
-            let (_, status) =
-                waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap().unwrap();
-            assert!(status.stopped(), "the worker ended before it was frozen");
-            let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();
-            if !free {
-                self.thaw();
-            }
-            free
+            self.stops_unlocked(ledger)
         });
+    }
+
+    /// Waits until the process stops. If it then holds the write lock of `ledger`, it is thawed.
+    pub fn stops_unlocked(&self, ledger: &Path) -> bool {
+        let (_, status) =
+            waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap().unwrap();
+        assert!(status.stopped(), "the worker ended before it was frozen");
+        let connection = rusqlite::Connection::open(ledger).unwrap();
+        connection.busy_timeout(Duration::ZERO).unwrap();
+        let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();
+        if !free {
+            self.thaw();
+        }
+        free
     }
 
     pub fn thaw(&self) {

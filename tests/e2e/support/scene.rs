@@ -1,8 +1,9 @@
 //! One test's home, working directory and server.
 
 use std::fs;
+use std::io::{Seek, Write};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -68,7 +69,14 @@ impl Scene {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.dir.join(name), content).unwrap();
+        let path = self.dir.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.dir.join(name)).unwrap()
     }
 }
 
@@ -140,7 +148,7 @@ impl Scene {
         command
     }
 
-    fn in_scene(&self, program: &str) -> Command {
+    pub(super) fn in_scene(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.dir).env("STEPWELL_HOME", &self.home);
         command
@@ -154,6 +162,16 @@ impl Scene {
     #[track_caller]
     pub fn exits(&self, code: i32, line: &str) -> Outcome {
         self.spawn(line).exits(code)
+    }
+
+    /// Runs a command that reads `text` from its stdin.
+    #[track_caller]
+    pub fn feeds(&self, code: i32, line: &str, text: &str) -> Outcome {
+        let mut stdin = tempfile::tempfile().unwrap();
+        stdin.write_all(text.as_bytes()).and_then(|()| stdin.rewind()).unwrap();
+        let mut command = self.command(line);
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Process::spawn_as_is(command).exits(code)
     }
 
     /// Registers a file, and gives its digest.

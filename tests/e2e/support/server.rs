@@ -47,27 +47,53 @@ enum Fault {
     CutShort,
 }
 
+#[derive(Clone)]
+enum Body {
+    Counted,
+    Whole(Vec<u8>),
+    Chunks(Vec<Vec<u8>>),
+    Echo,
+}
+
 /// Unless it is given a body, the reply to the second request for `/pay` says `/pay 2`.
 #[derive(Clone)]
 pub struct Reply {
     status: u16,
     headers: String,
-    body: Option<String>,
+    body: Body,
     gate: Option<Gate>,
     fault: Option<Fault>,
 }
 
 impl Reply {
     pub fn status(status: u16) -> Self {
-        Self { status, headers: String::new(), body: None, gate: None, fault: None }
+        Self { status, headers: String::new(), body: Body::Counted, gate: None, fault: None }
     }
 
-    pub fn body(body: impl Into<String>) -> Self {
-        Self { body: Some(body.into()), ..Self::status(200) }
+    pub fn body(body: impl Into<Vec<u8>>) -> Self {
+        Self { body: Body::Whole(body.into()), ..Self::status(200) }
+    }
+
+    /// A chunked body, each piece of which is written on its own.
+    pub fn chunks(pieces: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+        Self { body: Body::Chunks(pieces.into_iter().map(Into::into).collect()), ..Self::status(200) }
+    }
+
+    /// Repeats the request's target, headers and body, as the body and as the header `x-echo`.
+    pub fn echo() -> Self {
+        Self { body: Body::Echo, ..Self::status(200) }
+    }
+
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn header(self, name: &str, value: &str) -> Self {
+        Self { headers: format!("{}{name}: {value}\r\n", self.headers), ..self }
     }
 
     pub fn redirect(status: u16, to: &str) -> Self {
-        Self { headers: format!("location: {to}\r\n"), ..Self::status(status) }
+        Self::status(status).header("location", to)
     }
 
     /// Takes the request, and closes the connection without a word.
@@ -78,6 +104,30 @@ impl Reply {
     /// Answers 200, and closes the connection a byte before the body's end.
     pub fn cut_short() -> Self {
         Self { fault: Some(Fault::CutShort), ..Self::status(200) }
+    }
+
+    fn on_the_wire(&self, request: &Received, number: usize) -> Vec<Vec<u8>> {
+        let head =
+            |more: &str| format!("HTTP/1.1 {} Test\r\n{}{more}\r\n", self.status, self.headers).into_bytes();
+        let whole = |more: &str, body: &[u8]| {
+            let length = body.len() + usize::from(self.fault == Some(Fault::CutShort));
+            vec![[&head(&format!("{more}content-length: {length}\r\n")), body].concat()]
+        };
+        match &self.body {
+            Body::Counted => whole("", format!("{} {number}", request.target).as_bytes()),
+            Body::Whole(body) => whole("", body),
+            Body::Echo => {
+                let headers: String = request.headers.values().map(|value| format!("{value} ")).collect();
+                let echo = format!("{} {headers}{}", request.target, request.body);
+                whole(&format!("x-echo: {echo}\r\n"), echo.as_bytes())
+            }
+            Body::Chunks(pieces) => {
+                let chunk =
+                    |piece: &Vec<u8>| [format!("{:x}\r\n", piece.len()).as_bytes(), piece, b"\r\n"].concat();
+                let chunks = pieces.iter().map(chunk).chain([b"0\r\n\r\n".to_vec()]);
+                std::iter::once(head("transfer-encoding: chunked\r\n")).chain(chunks).collect()
+            }
+        }
     }
 }
 
@@ -94,6 +144,7 @@ pub struct Received {
 #[derive(Default)]
 struct State {
     scripts: HashMap<String, VecDeque<Reply>>,
+    otherwise: Option<Reply>,
     received: Vec<Received>,
     connections: usize,
     closed: bool,
@@ -163,6 +214,11 @@ impl Server {
         self.state.lock().scripts.entry(target.to_owned()).or_default().extend(replies);
     }
 
+    /// Replaces the 200 for requests that have no reply queued.
+    pub fn otherwise(&self, reply: Reply) {
+        self.state.lock().otherwise = Some(reply);
+    }
+
     /// Queues a 200 that waits for the gate.
     pub fn hold(&self, target: &str) -> Gate {
         let gate = Gate::default();
@@ -217,22 +273,18 @@ fn serve(stream: impl Read + Write, state: &Watched<State>) -> io::Result<()> {
         let request = read_request(&mut stream)?;
         let target = request.target.clone();
         let (reply, number) = state.change(|state| {
-            state.received.push(request);
+            state.received.push(request.clone());
             let scripted = state.scripts.get_mut(&target).and_then(VecDeque::pop_front);
-            (scripted.unwrap_or(Reply::status(200)), state.count(&target))
+            (scripted.or(state.otherwise.clone()).unwrap_or(Reply::status(200)), state.count(&target))
         });
-        let released = reply.gate.is_none_or(|gate| gate.0.reaches(|open| *open));
+        let released = reply.gate.as_ref().is_none_or(|gate| gate.0.reaches(|open| *open));
         if !released || reply.fault == Some(Fault::HangUp) {
             return Ok(());
         }
-        let body = reply.body.unwrap_or(format!("{target} {number}"));
-        let length = body.len() + usize::from(reply.fault == Some(Fault::CutShort));
-        let text = format!(
-            "HTTP/1.1 {} Test\r\n{}content-length: {length}\r\n\r\n{body}",
-            reply.status, reply.headers
-        );
-        stream.get_mut().write_all(text.as_bytes())?;
-        stream.get_mut().flush()?;
+        for piece in reply.on_the_wire(&request, number) {
+            stream.get_mut().write_all(&piece)?;
+            stream.get_mut().flush()?;
+        }
         if reply.fault.is_some() {
             return Ok(());
         }

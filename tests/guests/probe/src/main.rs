@@ -1,10 +1,11 @@
 //! A plain command that performs the JSON list of operations on its stdin, such as
 //! `[{"op": "sleep", "ms": 5}]`, and prints the list of their results.
 //!
-//! In `url`, `body` and `text`, `{random}` stands for fresh random digits, `{time}` for the wall
-//! clock and `{ticks}` for the monotonic one (both in nanoseconds), and `{last}` for the result of the
-//! operation before.
+//! In `url`, `headers`, `body` and `text`, `{random}` stands for fresh random digits, `{time}` for the
+//! wall clock and `{ticks}` for the monotonic one (both in nanoseconds), `{last}` for the result of the
+//! operation before, `{ok}` for the text that it read, and `{$NAME}` for an environment variable.
 
+mod files;
 mod request;
 
 use std::hint::black_box;
@@ -57,9 +58,10 @@ impl Probe {
             "text" => return json!(self.expand(text(op, "text"))),
             "env" => return env::vars().collect(),
             "args" => return env::args().skip(1).collect(),
-            "read" => return outcome(fs::read_to_string(text(op, "path"))),
-            "write" => return outcome(fs::write(text(op, "path"), "written")),
-            "remove" => return outcome(fs::remove_file(text(op, "path"))),
+            _ if op["path"].is_string() => {
+                let content = self.expand(op["text"].as_str().unwrap_or("written"));
+                return outcome(files::perform(name, op, &content));
+            }
             "tcp" => return outcome(TcpStream::connect(text(op, "address")).map(drop)),
             "listen" => return outcome(TcpListener::bind("127.0.0.1:0").map(drop)),
             "udp" => {
@@ -91,23 +93,33 @@ impl Probe {
     fn start(&self, op: &Value) -> Pending {
         let body = self.expand(op["body"].as_str().unwrap_or_default());
         let body = body.repeat(op["repeat"].as_u64().unwrap_or(1) as usize);
-        Pending::start(text(op, "method"), &self.expand(text(op, "url")), &op["headers"], body.as_bytes())
+        let headers = op["headers"].as_object().into_iter().flatten();
+        let headers: Vec<_> = headers
+            .map(|(name, value)| (name.clone(), self.expand(value.as_str().expect("a text"))))
+            .collect();
+        Pending::start(text(op, "method"), &self.expand(text(op, "url")), &headers, body.as_bytes())
     }
 
     /// Observes only what the template asks for.
     fn expand(&self, template: &str) -> String {
-        let sources: [(&str, &dyn Fn() -> String); 4] = [
+        let sources: [(&str, &dyn Fn() -> String); 5] = [
             ("{random}", &random_digits),
             ("{time}", &|| UNIX_EPOCH.elapsed().expect("a time after 1970").as_nanos().to_string()),
             ("{ticks}", &|| monotonic_clock::now().to_string()),
+            ("{ok}", &|| text(self.results.last().expect("an earlier operation"), "ok").to_owned()),
             ("{last}", &|| match self.results.last().expect("an earlier operation") {
                 Value::String(text) => text.clone(),
                 other => other.to_string(),
             }),
         ];
-        sources.iter().fold(template.to_owned(), |text, (name, source)| {
-            if text.contains(name) { text.replace(name, &source()) } else { text }
-        })
+        let template = env::vars()
+            .fold(template.to_owned(), |text, (name, value)| text.replace(&format!("{{${name}}}"), &value));
+        sources.iter().fold(
+            template,
+            |text, (name, source)| {
+                if text.contains(name) { text.replace(name, &source()) } else { text }
+            },
+        )
     }
 
     /// Ignores a failed write, as a careless program would: the host must notice the loss.

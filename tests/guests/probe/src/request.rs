@@ -16,12 +16,14 @@ pub struct Pending(Result<FutureIncomingResponse, ErrorCode>);
 
 impl Pending {
     /// The URL's path reaches the host exactly as it is spelt.
-    pub fn start(method: &str, url: &str, headers: &Value, bytes: &[u8]) -> Self {
+    pub fn start(method: &str, url: &str, headers: &[(String, String)], bytes: &[u8]) -> Self {
         let (scheme, rest) = url.split_once("://").expect("a scheme");
         let (authority, path) = rest.split_at(rest.find('/').expect("a path"));
         let fields = Fields::new();
-        for (name, value) in headers.as_object().into_iter().flatten() {
-            fields.append(name, value.as_str().expect("a text").as_bytes()).expect("a valid header");
+        for (name, value) in headers {
+            if fields.append(name, value.as_bytes()).is_err() {
+                return Self(Err(ErrorCode::InternalError(Some(format!("the header {name} is forbidden")))));
+            }
         }
         let request = OutgoingRequest::new(fields);
         let method = match method {

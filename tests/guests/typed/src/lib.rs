@@ -12,6 +12,8 @@ struct Input {
     metrics: Vec<(String, f64)>,
     progress: Option<String>,
     tool: Option<String>,
+    /// Tools to call, each with its argument. The stdout or the error code of each replaces `echo`.
+    calls: Vec<(String, Option<String>)>,
     /// A URL that is sent the previous error.
     post: Option<String>,
     /// A URL that must answer a GET with 2xx.
@@ -24,7 +26,7 @@ fn previous_code() -> Option<String> {
     stepwell_sdk::previous_error().map(|error| error.code)
 }
 
-fn act(input: Input) -> Result<Value, Error> {
+fn act(mut input: Input) -> Result<Value, Error> {
     for (name, value) in &input.metrics {
         stepwell_sdk::metric(name, *value);
     }
@@ -33,6 +35,14 @@ fn act(input: Input) -> Result<Value, Error> {
     }
     if let Some(tool) = &input.tool {
         tools::call(tool, None, b"")?;
+    }
+    if !input.calls.is_empty() {
+        let replies = input.calls.iter().map(|(name, argument)| tools::call(name, argument.as_deref(), b""));
+        input.echo = replies
+            .map(|reply| {
+                reply.map_or_else(|error| error.code, |reply| String::from_utf8_lossy(&reply.stdout).into())
+            })
+            .collect();
     }
     let before = previous_code();
     if let Some(url) = input.post {
