@@ -2,10 +2,14 @@
 
 mod support;
 
+mod builtin;
+mod ceilings;
 mod cli;
+mod conflicts;
 mod crashes;
 mod effects;
 mod examples;
+mod files;
 mod home;
 mod keys;
 mod leases;
@@ -14,8 +18,15 @@ mod modules;
 mod network;
 mod plans;
 mod policy;
+mod publication;
+mod redaction;
 mod registry;
 mod replay;
 mod reruns;
 mod sandbox;
+mod secrets;
 mod stopping;
+mod syncs;
+mod tool_processes;
+mod tools;
+mod workspace;

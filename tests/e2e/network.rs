@@ -116,3 +116,62 @@ fn steps_share_plain_connections() {
     assert_eq!(s.server.count("/read"), 10);
     assert!(s.server.connections() <= 5, "{} connections for 10 requests", s.server.connections());
 }
+
+#[test]
+fn a_private_address_bypasses_the_proxy() {
+    let (s, proxy) = (Scene::new(), Server::start());
+    s.config(&format!("proxy = {{ url = '{}' }}", proxy.url("")));
+    s.plan([s.probe("a", [s.pay()])]);
+    s.run(0);
+    assert_eq!((s.server.count("/pay"), proxy.connections()), (1, 0));
+}
+
+#[test]
+fn the_grant_that_a_denial_prints_allows_the_request() {
+    let s = Scene::new();
+    let step = module("a", "probe", vec![s.post("/v1/refunds?dry=1", "").with("must", true)]);
+    s.plan([step.clone()]);
+    let run = s.run(1);
+    let line = run.step("a")["denials"][0]["grant"].as_str().unwrap();
+    s.exits(0, &format!("show {}", run.id())).mentions(line);
+    s.plan([step.with("grants", toml::from_str::<Value>(line).unwrap()["grants"].take())]);
+    s.run(0);
+    s.server.only("/v1/refunds?dry=1");
+}
+
+#[test]
+fn a_guest_cannot_choose_the_host_header() {
+    let s = Scene::new();
+    let disguised = s.get("/").with("url", format!("http://other.test@{}/b", s.server.address));
+    s.plan([s.probe("a", [s.get("/a").with("headers.Host", "other.test"), disguised])]);
+    let run = s.run(0);
+    assert!(run.output("a").as_array().unwrap().iter().all(|result| result["error"].is_string()));
+    assert_eq!(s.server.connections(), 0);
+}
+
+#[test]
+fn reaching_private_addresses_needs_its_own_word_in_the_policy() {
+    let s = Scene::new();
+    s.plan([s.probe("a", []).with("grants.http.0.private", true)]);
+    s.run(3);
+    s.policy(&s.allowance().replace("resend =", "private = true, resend ="));
+    s.exits(0, "run plan.json --new");
+}
+
+#[test]
+fn server_sent_events_arrive_whole_and_replay() {
+    let s = Scene::new();
+    let events: Vec<_> = (0..5000).map(|index| format!("data: {{\"token\": \"é{index}\"}}\n\n")).collect();
+    s.server.script("/chat", [Reply::chunks(events.clone()).header("content-type", "text/event-stream")]);
+    s.plan([s.probe("a", [s.post("/chat", "hello"), s.fail(1)])]);
+    assert!(s.run(0).output("a")[0]["body"] == events.concat());
+    s.server.only("/chat");
+}
+
+#[test]
+fn a_stream_is_cut_off_at_the_limit() {
+    let s = Scene::new();
+    s.server.script("/events", [Reply::chunks(["data: x\n\n"; 200])]);
+    s.plan([s.probe("a", [s.get("/events")]).with("limits.response", "1KiB")]);
+    assert_eq!(s.run(1).error("a"), "response-limit");
+}
