@@ -191,3 +191,25 @@ fn of_two_steps_that_read_then_send_then_write_one_stops_for_a_person() {
     assert_eq!(process.exits(3).report().status(), "diverged");
     assert_eq!((s.data(), s.server.count("/pay")), (vec!["counter=0+".to_owned()], 2));
 }
+
+#[test]
+fn a_file_that_never_stops_changing_does_not_restart_a_step_for_ever() {
+    const EDITS: usize = 100;
+    let s = Scene::writable();
+    let gates: Vec<_> = (0..EDITS).map(|_| s.server.hold("/hold")).collect();
+    s.plan([s.writer("a", [append("/data/log", "step"), s.get("/hold")])]);
+    let id = s.submit();
+    let _worker = s.spawn("work");
+    for (edits, gate) in gates.iter().enumerate() {
+        let restarted = || s.server.count("/hold") > edits;
+        until("the step restarts or stops", || {
+            restarted() || ["diverged", "failed"].contains(&s.show(&id).status())
+        });
+        if !restarted() {
+            return assert_eq!(s.read("data/log").len(), edits);
+        }
+        s.write("data/log", "p".repeat(edits + 1));
+        gate.open();
+    }
+    panic!("the step was still restarting after {EDITS} edits");
+}

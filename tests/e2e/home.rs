@@ -99,7 +99,7 @@ fn a_full_disk_leaves_no_half_registered_module() {
     s.exits(0, "list");
     fs::copy(component("noop"), s.dir.join("noop.wasm")).unwrap();
     Process::spawn(s.cramped(40, "--json module add noop.wasm --name noop")).exits(4).error("disk-full");
-    assert_eq!(s.exits(0, "--json module list").json(), json!([]));
+    assert_eq!(s.added_modules(), 0);
     s.add("noop.wasm", "noop");
     s.plan([module("a", "noop", "x")]);
     assert_eq!(s.run(0).output("a"), "x");

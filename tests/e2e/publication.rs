@@ -118,27 +118,27 @@ fn an_edit_between_a_crash_and_recovery_is_kept_and_reported() {
 
 #[test]
 fn a_publisher_that_thaws_after_recovery_overwrites_nothing() {
-    let (s, _) = submitted();
-    s.traced("-e trace=renameat2", "work --until-idle").exits(0);
-    let renames = s.trace().matches("renameat2(").count();
     let mut finished_by_another = 0;
-    for nth in (1..=renames).step_by(2) {
+    for nth in (1..).step_by(2) {
         let (s, id) = submitted();
         let frozen = s.interrupted("renameat2", nth, "STOP", "work --until-idle --lease 1s");
-        if !frozen.stops_unlocked(&s.ledger()) {
+        if !frozen.stops() {
+            break;
+        }
+        if !frozen.stays_frozen(&s.ledger()) {
             continue;
         }
-        let mut run = s.work(&id);
-        until("another worker has taken over", || {
-            run = s.work(&id);
-            run.status() != "running"
-        });
+        let run = s.work(&id);
         finished_by_another += usize::from(assert_all_or_none(&s, &run));
         for name in ["log", "gone", "old/inner", "made/new"] {
             s.write(&format!("data/{name}"), "later");
         }
         let later = s.data();
+        // Calls are counted for each thread, so another one may stop the process again.
         frozen.thaw();
+        while frozen.stops() {
+            frozen.thaw();
+        }
         frozen.exits(0);
         assert_eq!(s.data(), later);
         assert_eq!(s.show(&id).status(), run.status());

@@ -188,7 +188,7 @@ fn a_transfer_coding_hides_no_echo() {
 fn a_value_that_the_server_trims_is_still_found() {
     let s = Scene::with_secret();
     s.feeds(0, "secret set KEY", &format!("{CANARY} \n"));
-    s.server.otherwise(Reply::echo());
+    s.server.otherwise(Reply::body(format!("<{CANARY}>")));
     s.plan([fetch(&s, "a", json!({}))]);
     run_clean(&s, 0);
 }

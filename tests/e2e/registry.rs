@@ -38,7 +38,7 @@ fn a_module_is_known_by_the_digest_of_its_bytes() {
     assert_eq!(module["names"].as_array().unwrap().len(), 2);
     assert!(module["imports"].to_string().contains("wasi:cli/stdin"));
     assert_eq!(s.exits(0, "--json module inspect typed").json()["kind"], "step");
-    assert_eq!(s.exits(0, "--json module list").json().as_array().unwrap().len(), 3);
+    assert_eq!(s.added_modules(), 3);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn what_is_not_a_step_is_refused() {
         assert!(error["hint"].is_string());
     }
     s.exits(2, "--json module add absent.wasm --name bad").mentions("absent.wasm").error("file-unreadable");
-    assert_eq!(s.exits(0, "--json module list").json(), json!([]));
+    assert_eq!(s.added_modules(), 0);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
 use super::{Run, until};
@@ -51,15 +51,19 @@ impl Process {
     pub fn freeze(&self, ledger: &Path) {
         until("the worker is frozen outside a transaction", || {
             self.signal(Signal::STOP);
-            self.stops_unlocked(ledger)
+            assert!(self.stops(), "the worker ended before it was frozen");
+            self.stays_frozen(ledger)
         });
     }
 
-    /// Waits until the process stops. If it then holds the write lock of `ledger`, it is thawed.
-    pub fn stops_unlocked(&self, ledger: &Path) -> bool {
-        let (_, status) =
-            waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap().unwrap();
-        assert!(status.stopped(), "the worker ended before it was frozen");
+    /// Waits until the process stops or ends, and says whether it stopped.
+    pub fn stops(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap().unwrap().stopped()
+    }
+
+    /// Thaws a stopped process if it holds the write lock of `ledger`.
+    pub fn stays_frozen(&self, ledger: &Path) -> bool {
         let connection = rusqlite::Connection::open(ledger).unwrap();
         connection.busy_timeout(Duration::ZERO).unwrap();
         let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();

@@ -182,6 +182,13 @@ impl Scene {
         Process::spawn(command).exits(0).stdout.trim_end().to_owned()
     }
 
+    /// How many modules there are, the built-in ones aside.
+    #[track_caller]
+    pub fn added_modules(&self) -> usize {
+        let list = self.exits(0, "--json module list").json();
+        list.as_array().unwrap().iter().filter(|module| module["builtin"] != true).count()
+    }
+
     #[track_caller]
     pub fn run(&self, code: i32) -> Run {
         self.exits(code, "--json run plan.json").report()
