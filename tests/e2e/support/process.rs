@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
 use super::{Run, until};
@@ -49,19 +49,28 @@ impl Process {
     /// Stops the process at a moment when it does not hold the write lock of `ledger`, which
     /// would block every other process.
     pub fn freeze(&self, ledger: &Path) {
-        let connection = rusqlite::Connection::open(ledger).unwrap();
-        connection.busy_timeout(Duration::ZERO).unwrap();
         until("the worker is frozen outside a transaction", || {
             self.signal(Signal::STOP);
-            let (_, status) =
-                waitpid(Some(Pid::from_child(&self.child)), WaitOptions::UNTRACED).unwrap().unwrap();
-            assert!(status.stopped(), "the worker ended before it was frozen");
-            let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();
-            if !free {
-                self.thaw();
-            }
-            free
+            assert!(self.stops(), "the worker ended before it was frozen");
+            self.stays_frozen(ledger)
         });
+    }
+
+    /// Waits until the process stops or ends, and says whether it stopped.
+    pub fn stops(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap().unwrap().stopped()
+    }
+
+    /// Thaws a stopped process if it holds the write lock of `ledger`.
+    pub fn stays_frozen(&self, ledger: &Path) -> bool {
+        let connection = rusqlite::Connection::open(ledger).unwrap();
+        connection.busy_timeout(Duration::ZERO).unwrap();
+        let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();
+        if !free {
+            self.thaw();
+        }
+        free
     }
 
     pub fn thaw(&self) {
