@@ -173,10 +173,8 @@ fn a_publication_that_failed_loses_no_other_steps_update() {
     let (s, id) = obstructed();
     s.plan([s.writer("b", [append("/data/log", "3")])]);
     let other = s.submit();
-    let worker = s.spawn("work");
-    until("the other step has ended or waits", || !["pending", "running"].contains(&s.show(&other).status()));
+    assert_eq!(s.work(&other).error("b"), "publish-failed");
     s.retry(0, &id);
-    until("the other step has succeeded", || s.show(&other).status() == "succeeded");
-    drop(worker);
+    s.retry(0, &other);
     assert_eq!(s.read("data/log"), "123");
 }

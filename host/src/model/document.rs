@@ -222,3 +222,20 @@ impl<'de> Visitor<'de> for Strict {
         Ok(table.into())
     }
 }
+
+/// Refuses a result that could not be read back once it stands inside a list of items, or a step's record.
+pub fn check_depth(value: &Value) -> Result<()> {
+    const MAX: usize = 100;
+    fn fits(value: &Value, left: usize) -> bool {
+        match value {
+            Value::Array(items) => left > 0 && items.iter().all(|item| fits(item, left - 1)),
+            Value::Object(table) => left > 0 && table.values().all(|item| fits(item, left - 1)),
+            _ => true,
+        }
+    }
+    if fits(value, MAX) {
+        Ok(())
+    } else {
+        Err(Error::new(Code::OutputInvalid, format!("the value is nested deeper than the limit of {MAX}")))
+    }
+}

@@ -26,6 +26,7 @@ pub use self::inspect::Compiled;
 pub use self::sections::{imports, manifest};
 use crate::error::{Code, Error, Result};
 use crate::journal::Journal;
+use crate::model::document::check_depth;
 use crate::model::plan::StepData;
 use crate::model::spec::{Stdout, StepSpec};
 use crate::model::state::Failure;
@@ -123,10 +124,9 @@ impl Sandbox {
         if output.len() > journal.limits.output.bytes() {
             return Err(journal.limits.exceeded(Code::OutputLimit).into());
         }
-        Ok(Returned {
-            output: read_output(output, format)?,
-            metrics: std::mem::take(&mut store.data_mut().metrics),
-        })
+        let output = read_output(output, format)?;
+        check_depth(&output)?;
+        Ok(Returned { output, metrics: std::mem::take(&mut store.data_mut().metrics) })
     }
 
     fn pooled<'a>(&'a self, program: &'a Program) -> Option<(&'a Entry, SemaphorePermit<'a>)> {

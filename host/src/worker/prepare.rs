@@ -9,6 +9,7 @@ use super::scope::Results;
 use crate::error::{Code, Error, Result};
 use crate::journal::Journal;
 use crate::ledger::{Awaited, Commit, Lease, Opening, Success, Tx, Verdict};
+use crate::model::document::check_depth;
 use crate::model::plan::StepData;
 
 pub(super) enum Prepared {
@@ -45,6 +46,7 @@ impl Crew {
         }
         let data = step.evaluate(&results.scope(lease, None))?;
         if step.module.is_none() {
+            data.input.iter().try_for_each(check_depth)?;
             return Ok(done(data.input.map(|output| output.to_string())));
         }
         if !is_item {
@@ -110,6 +112,7 @@ impl Crew {
     }
 
     async fn expand(&self, lease: &Lease, items: Vec<Value>) -> Result<Prepared> {
+        items.iter().try_for_each(check_depth)?;
         self.pass_gate(lease, || json!({ "items": items, "input": lease.step().spec.input })).await?;
         let (lease, items): (_, Vec<String>) = (lease.clone(), items.iter().map(Value::to_string).collect());
         // An empty list is done at once, which must be synced.

@@ -18,6 +18,10 @@ use self::values::{from_cel, to_cel};
 use super::problem::Part;
 
 const MAX_BYTES: usize = 4096;
+/// The parser and the interpreter recurse, with large frames when they are not optimised. They get a stack of their
+/// own when the thread's is short, so that no plan can crash the process.
+const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 256 << 10 } else { 32 << 10 };
+const STACK: usize = 128 * STACK_PER_LEVEL;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -49,6 +53,7 @@ pub struct Expression {
     pub reads: Vec<Read>,
     /// The paths that it follows from those, each with its root.
     paths: Vec<(String, Vec<Part>)>,
+    depth: usize,
     tree: IdedExpr,
 }
 
@@ -58,13 +63,22 @@ impl Expression {
             return Err(format!("an expression is longer than the limit of {MAX_BYTES} bytes"));
         }
         let source = source.trim();
-        let mut tree = PrattParser::new().enable_optional_syntax(true).parse(source).map_err(|found| {
+        let mut tree = stacker::maybe_grow(STACK / 16, STACK, || {
+            PrattParser::new().enable_optional_syntax(true).parse(source)
+        })
+        .map_err(|found| {
             let cause = found.errors.first().map_or("", |error| &error.msg);
             format!("`{source}` is not an expression: {cause}")
         })?;
         let mut survey = Survey::default();
         survey.visit(&mut tree, 0).map_err(|cause| format!("in `{source}`: {cause}"))?;
-        Ok(Self { source: source.to_owned(), reads: survey.reads, paths: survey.paths, tree })
+        Ok(Self {
+            source: source.to_owned(),
+            reads: survey.reads,
+            paths: survey.paths,
+            depth: survey.deepest,
+            tree,
+        })
     }
 
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, String> {
@@ -74,9 +88,9 @@ impl Expression {
         }) {
             return Ok(value.clone());
         }
-        self.interpret(scope).map_err(|cause| {
-            format!("cannot evaluate `{}`: {cause:.500}{}", self.source, self.values_read(scope))
-        })
+        stacker::maybe_grow((self.depth + 2) * STACK_PER_LEVEL, STACK, || self.interpret(scope)).map_err(
+            |cause| format!("cannot evaluate `{}`: {cause:.500}{}", self.source, self.values_read(scope)),
+        )
     }
 
     /// What the first few paths lead to, as far as they exist.

@@ -35,6 +35,7 @@ pub(super) fn path_of(tree: &IdedExpr) -> Option<(&str, Vec<Part>)> {
 pub(super) struct Survey {
     pub reads: Vec<Read>,
     pub paths: Vec<(String, Vec<Part>)>,
+    pub deepest: usize,
     bound: Vec<String>,
 }
 
@@ -49,6 +50,7 @@ impl Survey {
         if depth + path.as_ref().map_or(0, |(_, parts)| parts.len()) > MAX_DEPTH {
             return Err(format!("it is nested deeper than the limit of {MAX_DEPTH}"));
         }
+        self.deepest = self.deepest.max(depth + path.as_ref().map_or(0, |(_, parts)| parts.len()));
         if let Some((root, parts)) = path {
             return self.note(root, parts);
         }
