@@ -72,28 +72,45 @@ impl Stepwell {
         .await
     }
 
+    /// The id of the approval that an answer with this `id`, or with none, would reach now.
+    pub async fn approval_id(&self, run: &RunRef, id: Option<String>) -> Result<String> {
+        self.read(run, move |tx, run| Ok(tx.choose_approval(run, id.as_deref())?.id)).await
+    }
+
     pub async fn approve(&self, run: &RunRef, options: ApproveOptions) -> Result<()> {
+        let ApproveOptions { id, valid_for, remember } = options;
         self.asks(run).await?;
-        if options.remember {
+        if remember {
             self.authorise(Action::Policy).await?;
         }
         let outside = self.core.outside.clone();
         let policy = outside.policy_now()?;
         self.on_run(Action::Approve, run, move |tx, warrant, run| {
-            let approval = tx.choose_approval(run, options.id.as_deref())?;
-            if options.remember && (approval.grants.is_empty() || options.valid_for.is_some()) {
-                return Err(Error::new(Code::Usage, "only a run's grants can be remembered, and not with an expiry"));
+            let approval = tx.choose_approval(run, id.as_deref())?;
+            if remember && (approval.grants.is_empty() || valid_for.is_some()) {
+                return Err(Error::new(Code::Usage, "only a run's grants can be remembered, and for good")
+                    .hint("leave out `--remember`"));
             }
-            tx.approve(run, &approval, options.valid_for)?;
-            let grants: Vec<_> = approval.grants.iter().map(|ask| json!({ "step": ask.step, "module": ask.digest, "script": ask.script, "grant": ask.grant })).collect();
-            warrant.record(tx, "approve", &run.id, json!({ "id": approval.id, "step": approval.step, "grants": grants, "valid_for": options.valid_for }))?;
-            if options.remember {
-                let entries = policy.entries_for(&*tx.plan_of(run)?);
-                let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &entries)?;
-                tx.accept_policy(&text)?;
-                warrant.record(tx, "policy-remember", "policy.toml", json!({ "run": run.id, "entries": entries, "accepted": Digest::of(&text) }))?;
+            tx.approve(run, &approval, valid_for)?;
+            let grant = |ask: &Ask| {
+                json!({ "step": ask.step, "module": ask.digest, "script": ask.script, "grant": ask.grant })
+            };
+            let detail = json!({
+                "id": approval.id,
+                "step": approval.step,
+                "grants": Value::from_iter(approval.grants.iter().map(grant)),
+                "shown": Digest::of(json!(approval.shown).to_string()),
+                "valid_for": valid_for,
+            });
+            warrant.record(tx, "approve", &run.id, detail)?;
+            if !remember {
+                return Ok(());
             }
-            Ok(())
+            let entries = policy.entries_for(&*tx.plan_of(run)?, &approval.grants);
+            let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &entries)?;
+            tx.accept_policy(&text)?;
+            let detail = json!({ "run": run.id, "entries": entries, "accepted": Digest::of(&text) });
+            warrant.record(tx, "policy-remember", "policy.toml", detail)
         })
         .await
     }

@@ -8,6 +8,24 @@ const MAX_WAITS: usize = 10;
 /// Of each line of an approval, without `--all`.
 const MAX_SHOWN_CHARS: usize = 4000;
 
+/// As [`one_line`], and also spells out what belongs in ordinary text but looks like nothing, or like a plain space.
+pub fn spelt_out(text: &str) -> String {
+    let is_blank = |c: char| {
+        (c.is_whitespace() && c != ' ')
+            || matches!(c, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
+                | '\u{200c}' | '\u{200d}' | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}'
+                | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+    };
+    let mut shown = String::with_capacity(text.len());
+    for c in one_line(text).chars() {
+        match is_blank(c) {
+            true => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            false => shown.push(c),
+        }
+    }
+    shown
+}
+
 /// Who may reach what.
 pub fn asks(asks: &[Ask]) -> String {
     let mut lines = Vec::new();
@@ -18,8 +36,8 @@ pub fn asks(asks: &[Ask]) -> String {
             "  step {step} runs {} ({digest}{script})",
             module.to_string().split('@').next().unwrap_or_default()
         ));
-        lines.extend(data.iter().map(|data| format!("    with {}", one_line(data))));
-        lines.extend(group.iter().map(|ask| format!("    and may {}", one_line(&ask.grant))));
+        lines.extend(data.iter().map(|data| format!("    with {}", spelt_out(data))));
+        lines.extend(group.iter().map(|ask| format!("    and may {}", spelt_out(&ask.grant))));
     }
     lines.join("\n")
 }
@@ -34,10 +52,10 @@ pub fn approval(wait: &Wait, all: bool) -> String {
         wait.shown.iter().map(|line| match line.char_indices().nth(MAX_SHOWN_CHARS).filter(|_| !all) {
             Some((cut, _)) => format!(
                 "\n  {}… ({} more bytes, which `show --all` prints)",
-                one_line(&line[..cut]),
+                spelt_out(&line[..cut]),
                 line.len() - cut
             ),
-            None => format!("\n  {}", one_line(line)),
+            None => format!("\n  {}", spelt_out(line)),
         });
     title + &shown.collect::<String>()
 }

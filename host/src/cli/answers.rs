@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stepwell::{ApproveOptions, Name, Resolution, Result, RunRef, Size, Span, parse_json, read_file};
 
 use super::output::{count, note, one_line};
-use super::{Exit, Session};
+use super::{Exit, Session, advice};
 
 #[derive(Subcommand)]
 pub enum AnswerCommand {
@@ -124,12 +124,19 @@ impl Session {
         let run = self.stepwell.find(id).await?;
         match command {
             Approve { which, expires, remember } => {
+                let id = Some(self.present(&run, which.id).await?);
                 self.unlocked()
                     .await?
-                    .approve(&run, ApproveOptions { id: which.id, valid_for: expires, remember })
-                    .await?
+                    .approve(&run, ApproveOptions { id, valid_for: expires, remember })
+                    .await?;
+                if remember {
+                    note("policy.toml now allows this code these grants. `stepwell policy show` lists them.");
+                }
             }
-            Reject(which) => self.unlocked().await?.reject(&run, which.id).await?,
+            Reject(which) => {
+                let id = Some(self.present(&run, which.id).await?);
+                self.unlocked().await?.reject(&run, id).await?
+            }
             Resolve(args) => self.resolve(&run, args).await?,
             Signal { name, data, key, .. } => {
                 if !self.stepwell.signal(&run, name, &data.unwrap_or_default(), key).await? {
@@ -147,6 +154,22 @@ impl Session {
             }
         }
         self.print(&run, false).await
+    }
+
+    /// Shows what an answer is for before the PIN is asked, and gives its id, so that the answer reaches nothing else.
+    async fn present(&self, run: &RunRef, id: Option<String>) -> Result<String> {
+        let id = self.stepwell.approval_id(run, id).await?;
+        if self.output.can_ask() {
+            let view = self.stepwell.show(run).await?;
+            for (name, value) in &view.inputs {
+                note(&format!("The input {name} is {}", advice::spelt_out(&value.to_string())));
+            }
+            view.waiting_on
+                .iter()
+                .filter(|wait| wait.id == id)
+                .for_each(|wait| note(&advice::approval(wait, true)));
+        }
+        Ok(id)
     }
 
     async fn resolve(&self, run: &RunRef, args: ResolveArgs) -> Result<()> {

@@ -97,9 +97,7 @@ impl PolicyFile {
                 (Item::ArrayOfTables(tables), toml_edit::Value::InlineTable(entry)) => {
                     tables.push(entry.into_table())
                 }
-                (Item::Value(toml_edit::Value::Array(array)), entry) => {
-                    array.push_formatted(entry.decorated("\n  ", ""))
-                }
+                (Item::Value(toml_edit::Value::Array(array)), entry) => push_line(array, entry),
                 _ => return Err(Error::internal(format!("`allow.{list}` is not a list"))),
             }
         }
@@ -109,6 +107,14 @@ impl PolicyFile {
         write_private(&resolve(&self.path).components().collect::<PathBuf>(), &[text.as_bytes()])
             .map(|()| text)
     }
+}
+
+/// Adds an entry on a line of its own. A comment after the last entry stays beside that one.
+fn push_line(array: &mut toml_edit::Array, entry: toml_edit::Value) {
+    let comment = array.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+    array.push_formatted(entry.decorated(format!("{comment}\n  "), ""));
+    array.set_trailing_comma(true);
+    array.set_trailing("\n");
 }
 
 /// Resolves symlinks in as much of an absolute path as exists.

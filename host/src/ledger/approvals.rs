@@ -1,5 +1,7 @@
 //! What waits for a person's yes: a run's grants, a step with its input, or one exact effect.
 
+use std::collections::HashSet;
+
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,7 @@ use super::RunRef;
 use super::effects::{EffectId, public_id};
 use super::leases::Lease;
 use super::runs::wrong_state;
-use super::slots::{RunRow, RunSeq, Slot};
+use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::{Call, decode};
@@ -39,8 +41,17 @@ enum Subject {
 /// A step's own gate.
 #[derive(Serialize, Deserialize)]
 struct StepGate {
+    /// Of the plan, the round and what is shown.
+    binding: String,
     shown: Vec<String>,
     approved_until: Option<i64>,
+}
+
+/// The grants that a person approved. They hold for one plan: an edit of any step can change what reaches them.
+#[derive(Serialize, Deserialize)]
+struct Approved {
+    plan: Digest,
+    grants: Vec<Ask>,
 }
 
 fn short_digest(value: &impl Serialize) -> String {
@@ -51,16 +62,17 @@ impl Tx<'_> {
     /// Refuses a step until a person has approved it with exactly what is `shown`.
     pub fn pass_gate(&self, lease: &Lease, shown: Vec<String>) -> Result<Result<()>> {
         self.may_go_on(lease)?;
-        let gate: Option<Json<StepGate>> =
-            self.value("SELECT gate FROM steps WHERE id = ?", [lease.key()])?;
+        let (gate, round): (Option<Json<StepGate>>, u32) =
+            self.one("SELECT gate, round FROM steps WHERE id = ?", [lease.key()])?;
+        let binding = short_digest(&(self.run_row(lease.slot.run())?.plan, round, &shown));
         if gate.is_some_and(|Json(gate)| {
-            gate.shown == shown && gate.approved_until.is_some_and(|until| self.now.wall < until)
+            gate.binding == binding && gate.approved_until.is_some_and(|until| self.now.wall < until)
         }) {
             return Ok(Ok(()));
         }
         self.execute(
             "UPDATE steps SET gate = ? WHERE id = ?",
-            params![Json(StepGate { shown, approved_until: None }), lease.key()],
+            params![Json(StepGate { binding, shown, approved_until: None }), lease.key()],
         )?;
         Ok(Err(Error::new(Code::ApprovalNeeded, "the step waits for approval")))
     }
@@ -72,7 +84,7 @@ impl Tx<'_> {
             let (Json::<Vec<Ask>>(grants), inputs, files): (_, String, String) =
                 self.one("SELECT asks, inputs, files FROM runs WHERE seq = ?", [run.seq])?;
             let id = format!("grants-{}", short_digest(&(&run.id, row.plan, inputs, files, &grants)));
-            let asked: std::collections::HashSet<_> = grants.iter().filter_map(|ask| ask.script).collect();
+            let asked: HashSet<_> = grants.iter().filter_map(|ask| ask.script).collect();
             let scripts =
                 plan.with_code().filter(|(step, _)| step.script.is_some_and(|hash| asked.contains(&hash)));
             let shown = scripts.flat_map(|(step, _)| {
@@ -102,9 +114,9 @@ impl Tx<'_> {
             };
             let gate: Option<Json<StepGate>> =
                 self.value("SELECT gate FROM steps WHERE id = ?", [slot.key])?;
-            if let Some(Json(StepGate { shown, approved_until: None })) = gate {
+            if let Some(Json(StepGate { binding, shown, approved_until: None })) = gate {
                 approvals.push(approval(
-                    format!("step-{}", short_digest(&(&run.id, &step, &shown))),
+                    format!("step-{}", short_digest(&(&run.id, &step, binding))),
                     shown,
                     Subject::Step(slot),
                 ));
@@ -161,11 +173,12 @@ impl Tx<'_> {
         self.execute("UPDATE runs SET edited_unapproved = 0 WHERE seq = ?", [run.seq])?;
         match approval.subject {
             Subject::Grants => {
-                let approved = [self.approved(run.seq)?, approval.grants.clone()].concat();
+                let row = self.run_row(run.seq)?;
+                let grants = [self.approved(&row)?, approval.grants.clone()].concat();
                 self.execute(
                     "UPDATE runs SET asks = NULL, approved = ?1, approved_until = coalesce(min(?2, approved_until), ?2, approved_until),
                      careful = careful OR ?2 IS NOT NULL WHERE seq = ?3",
-                    params![Json(approved), until, run.seq],
+                    params![Json(Approved { plan: row.plan, grants }), until, run.seq],
                 )?;
                 let row = self.run_row(run.seq)?;
                 self.slots_in(run.seq, State::AwaitingApproval)?
@@ -174,9 +187,10 @@ impl Tx<'_> {
                 self.settle(run.seq)
             }
             Subject::Step(slot) => {
-                let gate =
-                    StepGate { shown: approval.shown.clone(), approved_until: until.or(Some(i64::MAX)) };
-                self.execute("UPDATE steps SET gate = ? WHERE id = ?", params![Json(gate), slot.key])?;
+                self.execute(
+                    "UPDATE steps SET gate = json_set(gate, '$.approved_until', ?) WHERE id = ?",
+                    params![until.unwrap_or(i64::MAX), slot.key],
+                )?;
                 self.requeue(slot.key)
             }
             Subject::Effect(slot, effect) => {
@@ -210,19 +224,40 @@ impl Tx<'_> {
         }
     }
 
-    fn approved(&self, run: RunSeq) -> Result<Vec<Ask>> {
-        self.value("SELECT coalesce(approved, '[]') FROM runs WHERE seq = ?", [run])
-            .map(|Json(approved)| approved)
+    fn approved(&self, run: &RunRow) -> Result<Vec<Ask>> {
+        let approved: Option<Json<Approved>> =
+            self.value("SELECT approved FROM runs WHERE seq = ?", [run.seq])?;
+        let current = approved.map(Json::into_inner).filter(|approved| approved.plan == run.plan);
+        Ok(current.map(|approved| approved.grants).unwrap_or_default())
     }
 
-    /// Makes a run wait for those of these grants that nobody has approved for it yet.
+    /// Anyone may retry a run, so a yes outlasts neither a cancellation nor the undoing of what it allowed.
+    fn withdraw_spent_approvals(&self, run: &RunRow) -> Result<()> {
+        let spent = run.stop == Some(Stop::Cancelled) || self.has_step(run.seq, State::Undone)?;
+        if spent && self.open_undos(run)?.is_empty() {
+            self.execute("UPDATE runs SET approved = NULL WHERE seq = ?", [run.seq])?;
+            self.execute(
+                "UPDATE steps SET gate = NULL WHERE id BETWEEN ? AND ? AND gate IS NOT NULL",
+                StepKey::range(run.seq),
+            )?;
+            self.execute(
+                "UPDATE effects SET status = 'held' WHERE run = ? AND status = 'approved'",
+                [run.seq],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Makes a run that is about to go on wait for those of these grants that have no approval which still holds.
     pub(super) fn ask(&self, run: RunSeq, asks: &[Ask]) -> Result<()> {
-        let approved = self.approved(run)?;
-        let approved: std::collections::HashSet<&Ask> = approved.iter().collect();
+        let row = self.run_row(run)?;
+        self.withdraw_spent_approvals(&row)?;
+        let approved = self.approved(&row)?;
+        let approved: HashSet<&Ask> = approved.iter().collect();
         let missing: Vec<&Ask> = asks.iter().filter(|ask| !approved.contains(ask)).collect();
         self.execute(
-            "UPDATE runs SET asks = ? WHERE seq = ?",
-            params![(!missing.is_empty()).then_some(Json(&missing)), run],
+            "UPDATE runs SET asks = ?, approved_until = iif(?, NULL, approved_until) WHERE seq = ?",
+            params![(!missing.is_empty()).then_some(Json(&missing)), approved.is_empty(), run],
         )
         .map(drop)
     }
@@ -233,7 +268,7 @@ impl Tx<'_> {
         }
         let Json::<Vec<Ask>>(open) =
             self.value("SELECT coalesce(asks, '[]') FROM runs WHERE seq = ?", [run.seq])?;
-        let asks = [self.approved(run.seq)?, open].concat();
+        let asks = [self.approved(&run)?, open].concat();
         self.execute(
             "UPDATE runs SET asks = ?, approved = NULL, approved_until = NULL WHERE seq = ?",
             params![Json(asks), run.seq],

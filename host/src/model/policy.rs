@@ -1,5 +1,6 @@
 //! The operator's word on what runs unattended, and on what never runs.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -187,11 +188,15 @@ impl Policy {
         Ok(asks.collect())
     }
 
-    /// The narrowest entries under `allow` that would let a plan run unattended, each with the name of its list.
-    pub fn entries_for(&self, plan: &Plan) -> Vec<(&'static str, Value)> {
+    /// The narrowest entries under `allow` that would let these of a plan's grants run unattended, each with the
+    /// name of its list.
+    pub fn entries_for(&self, plan: &Plan, asks: &[Ask]) -> Vec<(&'static str, Value)> {
+        let asked: HashSet<_> = asks.iter().map(|ask| (&ask.step, &ask.grant)).collect();
         let mut entries = Vec::new();
-        for (step, _) in plan.with_code() {
-            for (_, (list, mut entry)) in self.not_allowed(step) {
+        for (step, undo) in plan.with_code() {
+            let name = label(&step.spec.id, None, undo);
+            let grants = self.not_allowed(step).into_iter();
+            for (_, (list, mut entry)) in grants.filter(|(grant, _)| asked.contains(&(&name, grant))) {
                 entry["modules"] = json!([step.script.or(step.digest())]);
                 entry.as_object_mut().into_iter().for_each(|fields| {
                     fields.retain(|_, value| {
