@@ -73,6 +73,11 @@ impl Stepwell {
         checked.map_err(|refusal| self.deny(action.as_str(), refusal))
     }
 
+    /// Refuses as the action itself would, for a door that has more to ask of a person first.
+    pub async fn require(&self, action: Action) -> Result<()> {
+        self.authorise(action).await.map(drop)
+    }
+
     /// Records a refusal, and passes it on.
     pub(super) fn deny(&self, what: &str, refusal: Error) -> Error {
         let (warrant, what, detail) =
@@ -121,8 +126,10 @@ impl Stepwell {
                 .hint("any characters will do; a few words are best"));
         }
         let had_pin = self.has_pin().await?;
-        let policy =
-            if had_pin || pin.is_none() { String::new() } else { self.core.outside.policy.checked_text()? };
+        if !had_pin && pin.is_none() {
+            return Ok(());
+        }
+        let policy = if had_pin { String::new() } else { self.core.outside.policy.checked_text()? };
         let hash = |pin: String| {
             Argon2::default()
                 .hash_password(pin.as_bytes())
@@ -163,10 +170,13 @@ impl Stepwell {
         valid_for: Span,
     ) -> Result<(String, Token)> {
         if actions.contains(&Action::Access) || (role != Role::Operator && !actions.is_empty()) {
-            return Err(Error::new(
-                Code::Usage,
-                "only an operator's token can have actions, and none can have `access`",
-            ));
+            let (cause, hint) = match role {
+                Role::Operator => {
+                    ("no token can have the action `access`", "tokens and the PIN need the PIN itself")
+                }
+                _ => ("only an operator's token can have actions", "leave out `--role`, or `--action`"),
+            };
+            return Err(Error::new(Code::Usage, cause).hint(hint));
         }
         if role == Role::Operator && actions.is_empty() {
             actions = Action::ALL.iter().copied().filter(|action| *action != Action::Access).collect();

@@ -18,6 +18,14 @@ pub struct Word {
     pub at: Timestamp,
 }
 
+/// A module or a tool, and who added it. Nobody added a built-in module.
+#[derive(Debug, Serialize)]
+pub struct Registered<T> {
+    #[serde(flatten)]
+    pub entry: T,
+    pub added: Option<Word>,
+}
+
 /// What can run, what it can reach, and on whose word.
 #[derive(Debug, Serialize)]
 pub struct PolicyView {
@@ -29,8 +37,8 @@ pub struct PolicyView {
     pub accepted: Option<Word>,
     /// A digest, or nothing for everything.
     pub halts: Vec<Option<Digest>>,
-    pub modules: Vec<(ModuleInfo, Option<Word>)>,
-    pub tools: Vec<(Tool, Option<Word>)>,
+    pub modules: Vec<Registered<ModuleInfo>>,
+    pub tools: Vec<Registered<Tool>>,
     pub tokens: Vec<Token>,
 }
 
@@ -65,10 +73,13 @@ impl Stepwell {
                 halts: tx.halts()?,
                 modules: modules
                     .into_iter()
-                    .map(|module| (word(&module.digest.to_string()), module))
-                    .map(|(word, module)| (module, word))
+                    .map(|module| Registered { added: word(&module.digest.to_string()), entry: module })
                     .collect(),
-                tools: tx.tools()?.into_iter().map(|tool| (tool.clone(), word(&tool.name))).collect(),
+                tools: tx
+                    .tools()?
+                    .into_iter()
+                    .map(|tool| Registered { added: word(&tool.name), entry: tool })
+                    .collect(),
                 tokens: tx.tokens()?,
             })
         };
@@ -109,6 +120,11 @@ impl Stepwell {
             warrant.record(tx, if halted { "halt" } else { "lift" }, &subject, json!({ "digests": digests }))
         };
         self.ledger().write(Commit::Synced, set).await
+    }
+
+    /// The digests that are halted. One that is missing stands for everything.
+    pub async fn halts(&self) -> Result<Vec<Option<Digest>>> {
+        self.ledger().read(|tx| tx.halts()).await
     }
 
     /// The next few entries of the audit log, after the one with this number.

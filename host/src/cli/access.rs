@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use stepwell::{Action, Code, Credential, Error, Name, Result, Role, Size, Span, Stepwell, Token, read_file};
 
-use super::output::{ask_hidden, table};
+use super::output::{ask_hidden, note, table};
 use super::{Exit, Session, fault};
 
 #[derive(Args)]
@@ -85,7 +85,13 @@ impl Session {
             PinCommand::Clear => self.unlocked().await?.set_pin(None).await.map(|()| false)?,
             PinCommand::Set => {
                 let stepwell = if was_set { self.unlocked().await? } else { &self.stepwell };
-                stepwell.set_pin(Some(self.new_pin()?)).await.map(|()| true)?
+                stepwell.require(Action::Access).await?;
+                stepwell.set_pin(Some(self.new_pin()?)).await?;
+                let tokens = stepwell.tokens().await?;
+                if !tokens.is_empty() {
+                    note(&format!("These tokens still work without it:\n{}", list_tokens(&tokens)));
+                }
+                true
             }
         };
         self.done(&json!({ "set": is_set }), || {
@@ -104,7 +110,11 @@ impl Session {
         }
         let (pin, again) =
             (ask_hidden("New PIN: ").map_err(fault)?, ask_hidden("Once more: ").map_err(fault)?);
-        if pin == again { Ok(pin) } else { Err(Error::new(Code::Usage, "the two PINs differ")) }
+        if pin == again {
+            Ok(pin)
+        } else {
+            Err(Error::new(Code::Usage, "the two PINs differ").hint("nothing has changed; try again"))
+        }
     }
 
     pub(super) async fn token(&self, command: TokenCommand) -> Result<Exit> {
@@ -132,6 +142,9 @@ impl Session {
 }
 
 pub fn list_tokens(tokens: &[Token]) -> String {
+    if tokens.is_empty() {
+        return "No tokens. `stepwell token add` makes one.".into();
+    }
     let row = |token: &Token| {
         let actions: Vec<&str> = token.actions.iter().map(|action| action.as_str()).collect();
         [

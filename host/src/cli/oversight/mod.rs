@@ -1,11 +1,14 @@
 //! `stepwell policy`, `stepwell halt` and `stepwell audit`.
 
+mod policy_view;
+
 use clap::{Args, Subcommand};
 use serde_json::json;
-use stepwell::{Code, Digest, Error, ModuleRef, PolicyView, Result, Word};
+use stepwell::{Code, Digest, Error, ModuleRef, Result};
 
-use super::access::list_tokens;
-use super::output::{self, note, one_line, safe, table};
+use self::policy_view::describe;
+use super::advice::spelt_out;
+use super::output::{self, count, note, safe};
 use super::{Exit, Session};
 
 #[derive(Subcommand)]
@@ -51,9 +54,9 @@ impl Session {
             // Whether a line allows or denies depends on where it stands, so all of the new text is shown.
             old.iter()
                 .filter(|line| !new.contains(line))
-                .for_each(|line| note(&format!("- {}", one_line(line))));
+                .for_each(|line| note(&format!("- {}", spelt_out(line))));
             new.iter().for_each(|line| {
-                note(&format!("{} {}", if old.contains(line) { ' ' } else { '+' }, one_line(line)))
+                note(&format!("{} {}", if old.contains(line) { ' ' } else { '+' }, spelt_out(line)))
             });
             self.unlocked().await?.accept_policy(text.clone()).await?;
             return self.done(&json!({ "accepted": Digest::of(&text) }), || "This is the policy now.".into());
@@ -65,6 +68,10 @@ impl Session {
     pub(super) async fn halt(&self, HaltArgs { module, lift }: HaltArgs) -> Result<Exit> {
         let stepwell = if lift { self.unlocked().await? } else { &self.stepwell };
         stepwell.set_halted(module.clone(), !lift).await?;
+        let others = if lift { self.stepwell.halts().await?.len() } else { 0 };
+        if others > 0 {
+            note(&format!("Still in force: {}. See `stepwell policy show`.", count(others, "other halt")));
+        }
         let (what, flag) = module.as_ref().map_or(("everything".into(), String::new()), |module| {
             (module.to_string(), format!(" --module {module}"))
         });
@@ -85,7 +92,7 @@ impl Session {
                 let whole = self.stepwell.verify_audit(head).await?;
                 return self.done(&whole, || {
                     format!(
-                        "The audit log is whole: {} entries. Keep its head elsewhere:\n{}",
+                        "The audit log is whole, up to entry {}. Keep its head elsewhere, for `--head`:\n{}",
                         whole.entries, whole.head
                     )
                 });
@@ -104,62 +111,4 @@ impl Session {
         }
         Ok(Exit::Done)
     }
-}
-
-fn said(word: Option<&Word>, otherwise: &str) -> String {
-    word.map_or_else(|| otherwise.to_owned(), |word| format!("{} at {:.0}", one_line(&word.by), word.at))
-}
-
-fn describe(view: &PolicyView) -> String {
-    let mut parts = vec![match view.pin {
-        true => format!(
-            "A PIN is set. The policy was accepted by {}.",
-            said(view.accepted.as_ref(), "an unknown user")
-        ),
-        false => "No PIN is set, so whoever can write policy.toml decides.".to_owned(),
-    }];
-    parts.extend(
-        view.unaccepted_edits
-            .then(|| "policy.toml has edits that do not count until `stepwell policy accept`.".to_owned()),
-    );
-    parts.extend(view.halts.iter().map(|halt| {
-        format!("HALTED: {}", halt.map_or_else(|| "everything".into(), |digest| digest.to_string()))
-    }));
-    for (section, title) in [("allow", "Runs unattended"), ("deny", "Never runs"), ("limits", "Ceilings")] {
-        let lists = view.policy[section].as_object().into_iter().flatten();
-        let entries = lists.flat_map(|(list, entries)| {
-            let entries = entries.as_array().map_or(std::slice::from_ref(entries), Vec::as_slice).iter();
-            entries
-                .filter(|entry| !entry.is_null())
-                .map(move |entry| format!("\n  {list}: {}", one_line(&without_defaults(entry).to_string())))
-        });
-        let entries: String = entries.collect();
-        parts.push(format!("{title}:{}", if entries.is_empty() { " nothing is listed" } else { &entries }));
-    }
-    let modules = view.modules.iter().map(|(module, word)| {
-        [super::modules::names(module), module.digest.to_string(), said(word.as_ref(), "Stepwell")]
-    });
-    parts.push(table(["MODULE", "DIGEST", "ADDED BY"], modules));
-    let tools = view
-        .tools
-        .iter()
-        .map(|(tool, word)| [tool.name.to_string(), one_line(&tool.command()), said(word.as_ref(), "")]);
-    parts.extend((!view.tools.is_empty()).then(|| table(["TOOL", "COMMAND", "ADDED BY"], tools)));
-    parts.extend((!view.tokens.is_empty()).then(|| list_tokens(&view.tokens)));
-    parts.join("\n\n")
-}
-
-fn without_defaults(entry: &serde_json::Value) -> serde_json::Value {
-    let says_something =
-        |value: &serde_json::Value| ![json!(null), json!(false), json!([]), json!("never")].contains(value);
-    entry.as_object().map_or_else(
-        || entry.clone(),
-        |fields| {
-            fields
-                .iter()
-                .filter(|(_, value)| says_something(value))
-                .map(|(name, value)| (name, value.clone()))
-                .collect()
-        },
-    )
 }
