@@ -19,7 +19,7 @@ pub struct Comparison {
     pub plan: Option<String>,
     /// A run must have all of these.
     pub tags: Vec<String>,
-    /// The metric to rank by. Left out, it is that of the first gate that is registered, or else the newest run is first.
+    /// The metric to rank by. Left out, it is that of the first gate, or else the newest run is first.
     pub by: Option<String>,
     /// Overrides the registry.
     pub higher_is_better: Option<bool>,
@@ -72,7 +72,8 @@ impl Stepwell {
     /// The best run first. One that lacks the metric comes last.
     pub async fn compare(&self, asked: Comparison) -> Result<Vec<Ranked>> {
         let (namespace, registry) = (self.namespace.clone(), self.metrics().await?);
-        let (gates, order) = (gates(&asked, &registry)?, order(&asked, &registry)?);
+        let gates = gates(&asked, &registry)?;
+        let order = order(&asked, &gates, &registry)?;
         let rank = move |tx: &Tx<'_>| {
             let mut runs = asked.runs.clone();
             if runs.is_empty() {
@@ -88,6 +89,16 @@ impl Stepwell {
         };
         let mut ranked = self.ledger().read(rank).await?;
         if let Some((metric, higher_is_better)) = order {
+            // A misspelt name would leave the newest run first, as if it were the best.
+            if ranked.iter().any(|run| run.passed)
+                && !ranked.iter().any(|run| run.metrics.contains_key(&metric))
+            {
+                return Err(Error::new(
+                    Code::NotFound,
+                    format!("none of these runs has reported `{metric}`"),
+                )
+                .hint("without `--by`, `stepwell compare` shows what they have reported"));
+            }
             let badness = |run: &Ranked| {
                 run.metrics
                     .get(&metric)
@@ -112,14 +123,21 @@ fn gates(asked: &Comparison, registry: &[Metric]) -> Result<Vec<Gate>> {
     asked.gates.iter().chain(&thresholds).map(|gate| gate.resolve(registry)).collect()
 }
 
-fn order(asked: &Comparison, registry: &[Metric]) -> Result<Option<(String, bool)>> {
+fn order(asked: &Comparison, gates: &[Gate], registry: &[Metric]) -> Result<Option<(String, bool)>> {
     let direction = |name: &str| {
         asked
             .higher_is_better
             .or_else(|| Some(registry.iter().find(|metric| metric.name == name)?.higher_is_better))
     };
     let Some(name) = &asked.by else {
-        return Ok(asked.gates.iter().find_map(|gate| Some((gate.metric.clone(), direction(&gate.metric)?))));
+        if asked.higher_is_better.is_some() && gates.is_empty() {
+            return Err(
+                Error::new(Code::Usage, "a direction needs a metric to rank by").hint("pass `--by METRIC`")
+            );
+        }
+        let ranking =
+            |gate: &Gate| Some((gate.metric.clone(), direction(&gate.metric).or(gate.favours_higher())?));
+        return Ok(gates.first().and_then(ranking));
     };
     let unknown = || {
         Error::new(Code::Ambiguous, format!("nothing says whether a higher `{name}` is better"))

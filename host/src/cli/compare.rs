@@ -90,16 +90,20 @@ impl Session {
             runs.push(self.stepwell.find(id).await?);
         }
         let higher_is_better = (direction.higher || direction.lower).then_some(direction.higher);
+        let gated = thresholds || !gates.is_empty();
         let ranked = self
             .stepwell
             .compare(Comparison { runs, plan, tags, by, higher_is_better, gates, thresholds })
             .await?;
-        self.output.result(&ranked, || ranking(&ranked))?;
+        self.output.result(&ranked, || ranking(&ranked, gated))?;
         Ok(if ranked.iter().any(|run| run.passed) { Exit::Done } else { Exit::Failed })
     }
 }
 
 fn list(metrics: &[Metric]) -> String {
+    if metrics.is_empty() {
+        return "No metrics. `stepwell metric add` registers one.".into();
+    }
     let row = |metric: &Metric| {
         let (better, threshold) = (
             if metric.higher_is_better { "higher" } else { "lower" },
@@ -115,7 +119,7 @@ fn list(metrics: &[Metric]) -> String {
     table(["METRIC", "BETTER", "THRESHOLD", "GROUP"], metrics.iter().map(row))
 }
 
-fn ranking(runs: &[Ranked]) -> String {
+fn ranking(runs: &[Ranked], gated: bool) -> String {
     if runs.is_empty() {
         return "No run matches.".into();
     }
@@ -124,7 +128,7 @@ fn ranking(runs: &[Ranked]) -> String {
         .map(String::from)
         .into_iter()
         .chain(names.iter().map(|name| one_line(name)))
-        .chain(["GATES".into()]);
+        .chain(gated.then(|| "GATES".into()));
     let row = |ranked: &Ranked| {
         let values =
             names.iter().map(|name| ranked.metrics.get(*name).map_or_else(|| "-".into(), f64::to_string));
@@ -136,7 +140,7 @@ fn ranking(runs: &[Ranked]) -> String {
         [ranked.run.id.clone(), one_line(&ranked.run.plan), ranked.run.status.to_string()]
             .into_iter()
             .chain(values)
-            .chain([verdict])
+            .chain(gated.then_some(verdict))
             .collect()
     };
     columns(header.collect(), runs.iter().map(row))

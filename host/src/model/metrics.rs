@@ -47,6 +47,11 @@ impl Gate {
         Ok(Self { metric: self.metric.clone(), bound: Some(bound) })
     }
 
+    /// Whether its bound is a floor, if it has one.
+    pub fn favours_higher(&self) -> Option<bool> {
+        self.bound.map(|(operator, _)| matches!(operator, "gt" | "ge"))
+    }
+
     /// Why these metrics do not pass, if they do not. One that is missing never passes.
     pub fn objection(&self, metrics: &BTreeMap<String, f64>) -> Option<String> {
         let Some(value) = metrics.get(&self.metric) else {
