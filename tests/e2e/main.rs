@@ -10,6 +10,7 @@ mod crashes;
 mod effects;
 mod examples;
 mod files;
+mod governance;
 mod home;
 mod keys;
 mod leases;
