@@ -28,6 +28,8 @@ mod runs;
 mod show;
 mod slots;
 mod submit;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod tx;
 mod undo;
