@@ -10,6 +10,7 @@ mod crashes;
 mod effects;
 mod examples;
 mod files;
+mod flow;
 mod home;
 mod keys;
 mod leases;
