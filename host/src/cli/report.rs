@@ -1,5 +1,7 @@
 //! A run in words: what happened, and what to type next.
 
+use std::collections::{BTreeMap, HashMap};
+
 use console::{StyledObject, style};
 use serde_json::Value;
 use stepwell::{AttemptView, Blame, ChangeKind, Code, EffectStatus, RunView, Status, StepView, Whose};
@@ -63,10 +65,13 @@ pub fn render(view: &RunView, all: bool) -> String {
     lines.push(String::new());
 
     let last = view.steps.len() - 1;
+    let items = items_by_step(view);
     let notable = |(index, step): &(usize, &StepView)| {
         all || last < MAX_STEPS
             || *index == last
             || !step.would_send.is_empty()
+            || items.contains_key(&*step.id)
+            || (run.dry_run && (step.error.is_some() || !step.files.changes.is_empty()))
             || !matches!(step.status, Status::Succeeded | Status::Pending | Status::Skipped)
     };
     let shown: Vec<_> = view
@@ -78,8 +83,16 @@ pub fn render(view: &RunView, all: bool) -> String {
         .collect();
     let width = shown.iter().map(|(_, step)| step.id.chars().count()).max().unwrap_or(0);
     for (index, step) in &shown {
-        lines.push(format!("{} {:width$}  {}", mark(step.status), step.id, headline(step)));
-        let details = details(step, all, all || *index == last);
+        let items = items.get(&*step.id);
+        let mark = if step.undone { style("↩").dim() } else { mark(step.status) };
+        lines.push(format!("{mark} {:width$}  {}", step.id, headline(step, items)));
+        let mut details = details(step, all);
+        // A list's items show their own outputs, unless they are too many to be shown.
+        let shows_output = all || items.is_none() || last >= MAX_STEPS;
+        if shows_output && !step.output.is_null() && step.output != "" && !is_unseen(step) {
+            let whole = all || (*index == last && view.output.is_null());
+            details.push(format!("output: {}", preview(&step.output, whole)));
+        }
         lines.extend(details.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
     }
     if shown.len() <= last {
@@ -88,13 +101,68 @@ pub fn render(view: &RunView, all: bool) -> String {
     if !view.output.is_null() {
         lines.push(format!("\nOutput: {}", preview(&view.output, true)));
     }
+    lines.extend(
+        view.error.iter().filter(|error| matches!(error.code, Code::Deadline | Code::Rejected)).map(
+            |error| {
+                format!(
+                    "\n{} {}",
+                    coloured(run.status, format!("error[{}]:", error.code)),
+                    safe(&error.message)
+                )
+            },
+        ),
+    );
+    lines.extend(run.dry_run.then(|| forecast(view)));
     lines.extend(super::advice::next(view, all).map(|next| format!("\n{next}")));
     lines.join("\n")
 }
 
-fn headline(step: &StepView) -> String {
-    let mut parts = vec![coloured(step.status, step.status).to_string()];
-    parts.extend((step.attempts > 1).then(|| count(step.attempts, "attempt")));
+/// For each step that has items, how many of them have each status.
+fn items_by_step(view: &RunView) -> HashMap<&str, BTreeMap<&str, usize>> {
+    let mut steps: HashMap<_, BTreeMap<_, _>> = HashMap::new();
+    for item in view.steps.iter().filter(|step| step.id.ends_with(']')) {
+        let step = item.id.split('[').next().unwrap_or_default();
+        *steps.entry(step).or_default().entry(outcome(item)).or_default() += 1;
+    }
+    steps
+}
+
+fn is_unseen(step: &StepView) -> bool {
+    step.error.as_ref().is_some_and(|error| error.code == Code::DryRun)
+}
+
+fn outcome(step: &StepView) -> &'static str {
+    match () {
+        () if is_unseen(step) => "not seen to the end",
+        () if step.undone && step.id.ends_with(']') => "undone",
+        () => step.status.as_str(),
+    }
+}
+
+/// What a dry run found, in one line.
+fn forecast(view: &RunView) -> String {
+    let sum = |of: fn(&StepView) -> usize| view.steps.iter().map(of).sum::<usize>();
+    let unseen = sum(|step| usize::from(is_unseen(step) && !step.id.ends_with(']')));
+    format!(
+        "\nA real run would send {} and make {}{}.",
+        count(sum(|step| step.would_send.len()), "effect"),
+        count(sum(|step| step.files.changes.len()), "file change"),
+        if unseen > 0 {
+            format!(", and may do more in {} not seen to the end", count(unseen, "step"))
+        } else {
+            String::new()
+        }
+    )
+}
+
+fn headline(step: &StepView, items: Option<&BTreeMap<&str, usize>>) -> String {
+    let word = if step.undone { step.status.as_str() } else { outcome(step) };
+    let mut parts = vec![coloured(step.status, word).to_string()];
+    parts.extend(items.map(|items| {
+        let tally: Vec<_> = items.iter().map(|(outcome, number)| format!("{number} {outcome}")).collect();
+        format!("{} ({})", count(items.values().sum::<usize>(), "item"), tally.join(", "))
+    }));
+    parts.extend((step.attempts > step.round + 1).then(|| count(step.attempts, "attempt")));
     parts.extend(
         step.history
             .last()
@@ -102,7 +170,8 @@ fn headline(step: &StepView) -> String {
             .map(duration),
     );
     parts.extend(step.reused_from.as_ref().map(|run| format!("its key gave the result of run {run}")));
-    parts.extend((step.round > 0).then(|| format!("after {}", count(step.round, "round"))));
+    let rounds = step.round + u32::from(step.status == Status::Succeeded);
+    parts.extend((step.round > 0).then(|| format!("after {}", count(rounds, "round"))));
     parts.extend(step.tolerated.then(|| "and the run went on".to_owned()));
     parts.extend(step.undone.then(|| "then undone".to_owned()));
     parts.extend(step.orphaned.then(|| "but its worker has died".to_owned()));
@@ -112,7 +181,7 @@ fn headline(step: &StepView) -> String {
     parts.join(", ")
 }
 
-fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
+fn details(step: &StepView, all: bool) -> Vec<String> {
     let mut lines = Vec::new();
     let mut latest = |details: Vec<String>| {
         let hidden = if all { 0 } else { details.len().saturating_sub(MAX_DETAILS) };
@@ -198,9 +267,6 @@ fn details(step: &StepView, all: bool, whole_output: bool) -> Vec<String> {
             safe(&error.message)
         ));
         lines.extend(error.hint.as_ref().map(|hint| format!("hint: {}", safe(hint))));
-    }
-    if step.status == Status::Succeeded && !step.output.is_null() && step.output != "" {
-        lines.push(format!("output: {}", preview(&step.output, whole_output)));
     }
     lines
 }

@@ -49,7 +49,7 @@ impl Tx<'_> {
             return self.mark_undone(original, slot.key);
         }
         if slot.item.is_some() {
-            return self.item_done(run, plan, slot.node);
+            return self.item_done(run, plan, slot.node, 1);
         }
         for &next in slot.step(plan).dependents.iter().filter(|next| Some(**next) != claimed) {
             let (next, needs) = (Slot::of_node(run.seq, next), plan.steps[next].needs.len() as i64);
@@ -94,9 +94,12 @@ impl Tx<'_> {
     pub(super) fn settle(&self, seq: RunSeq) -> Result<()> {
         let (before, after) = loop {
             let run = self.run_row(seq)?;
-            let most_urgent = self.most_urgent(seq)?;
-            let has_failure =
+            let mut most_urgent = self.most_urgent(seq, true)?;
+            let mut has_failure =
                 most_urgent == Some(State::Failed) || (run.undoes && self.has_step(seq, State::Failed)?);
+            if has_failure && run.stop.is_none() && self.tries_every_item(&run)? {
+                (most_urgent, has_failure) = (self.most_urgent(seq, false)?, false);
+            }
             match (Outlook { state: run.state, stop: run.stop, undoes: run.undoes, most_urgent, has_failure })
                 .next()
             {
@@ -117,9 +120,9 @@ impl Tx<'_> {
         Ok(())
     }
 
-    fn most_urgent(&self, run: RunSeq) -> Result<Option<State>> {
+    fn most_urgent(&self, run: RunSeq, with_failures: bool) -> Result<Option<State>> {
         for state in State::BY_URGENCY {
-            if self.has_step(run, state)? {
+            if (with_failures || state != State::Failed) && self.has_step(run, state)? {
                 return Ok(Some(state));
             }
         }
@@ -133,6 +136,7 @@ impl Tx<'_> {
             params![stop, why.map(Json), self.now.wall, seq],
         )?;
         let run = self.run_row(seq)?;
+        self.cancel_begun_items(seq)?;
         for state in [
             State::AwaitingApproval,
             State::Pending,
@@ -147,6 +151,7 @@ impl Tx<'_> {
                 self.fail(slot, Error::new(Code::Cancelled, "the run was stopped").into())?;
             }
         }
-        Ok(())
+        // The pause is over, also for an undo.
+        self.release_paused(&run, State::Paused)
     }
 }

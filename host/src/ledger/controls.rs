@@ -49,18 +49,17 @@ impl Tx<'_> {
             return Err(wrong_state(run, row.state, "has nothing to retry")
                 .hint("`stepwell run PLAN` does it all again"));
         }
+        // A run that is under way, also with its undo, is left to go on.
+        let under_way = row.state.is_active() || row.state == State::Paused;
+        if under_way && row.stop.is_some() {
+            return Ok(());
+        }
         for slot in self.slots_in(run.seq, State::InDoubt)? {
             if self.may_resend(slot.key)? {
                 self.put(slot.key, State::Failed, 0)?;
             }
         }
-        for slot in self.slots_in(run.seq, State::Failed)? {
-            self.execute("UPDATE steps SET round_base = round WHERE id = ?", [slot.key])?;
-        }
-        let has_stopped =
-            self.has_step(run.seq, State::Failed)? || self.has_step(run.seq, State::Diverged)?;
-        // A run that is under way, also with its undo, is left to go on.
-        if (row.state.is_active() || row.state == State::Paused) && (row.stop.is_some() || !has_stopped) {
+        if under_way && !self.has_step(run.seq, State::Failed)? && !self.has_step(run.seq, State::Diverged)? {
             return Ok(());
         }
         self.reopen(run, asks)
@@ -72,6 +71,11 @@ impl Tx<'_> {
         let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
         let undoing = !self.open_undos(&row)?.is_empty();
         if !undoing {
+            self.execute(
+                "UPDATE steps SET finishing = 0, failures = iif(status = 'failed', 0, failures), round_base = iif(status = 'failed', round, round_base)
+                 WHERE status IN ('failed', 'cancelled', 'pending', 'running') AND status <> 'succeeded' AND run = ?",
+                [run.seq],
+            )?;
             self.recount(run.seq, &plan)?;
             self.execute(
                 "UPDATE runs SET stop = NULL, error = NULL, status = 'pending' WHERE seq = ?",
@@ -88,10 +92,11 @@ impl Tx<'_> {
             for slot in
                 self.slots_in(run.seq, state)?.into_iter().filter(|slot| slot.undoes.is_some() == undoing)
             {
-                self.execute("UPDATE steps SET failures = 0, finishing = 0 WHERE id = ?", [slot.key])?;
-                match slot.item.filter(|_| !undoing) {
-                    Some(_) => self.queue_item(slot.key)?,
-                    None => self.put(slot.key, row.ready(slot), 0)?,
+                self.execute("UPDATE steps SET failures = 0 WHERE id = ?", [slot.key])?;
+                // An item in doubt has kept its lane. In the queue, nothing would see its doubt.
+                match slot.item.is_some() && !undoing && !self.has_unknown(slot.key)? {
+                    true => self.queue_item(slot.key)?,
+                    false => self.put(slot.key, row.ready(slot), 0)?,
                 }
             }
         }
@@ -117,13 +122,16 @@ impl Tx<'_> {
             return Err(wrong_state(run, row.state, "has ended already"));
         }
         self.execute("UPDATE runs SET paused = ? WHERE seq = ?", params![paused, run.seq])?;
-        self.release_paused(&self.run_row(run.seq)?, if paused { State::Pending } else { State::Paused })
+        self.release_paused(&self.run_row(run.seq)?, if paused { State::Pending } else { State::Paused })?;
+        self.settle(run.seq)
     }
 
     /// Looks again at where the steps in a state belong. A step keeps what is left of its back-off.
-    fn release_paused(&self, run: &RunRow, state: State) -> Result<()> {
+    /// The caller settles the run.
+    pub(super) fn release_paused(&self, run: &RunRow, state: State) -> Result<()> {
         for slot in self.slots_in(run.seq, state)? {
-            if !self.has_committed(slot.key)? {
+            let finishing = state == State::Pending && run.has_stopped(slot);
+            if !finishing && !self.has_committed(slot.key)? {
                 let left: i64 = self.value(
                     "SELECT max(due - ?, 0) FROM steps WHERE id = ?",
                     params![self.now.steady, slot.key],
@@ -132,7 +140,7 @@ impl Tx<'_> {
                 self.step_aside(slot.key)?;
             }
         }
-        self.settle(run.seq)
+        Ok(())
     }
 
     /// Counts a step as done without running it, with this JSON text as its output. `asks` is as for [`Self::retry`].
@@ -155,6 +163,8 @@ impl Tx<'_> {
             return Err(Error::new(Code::WrongState, format!("step `{label}` cannot be skipped: it {why}")));
         }
         self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [run.seq])?;
+        // Having an output tells this from a step whose condition was false.
+        let output = output.or_else(|| Some("null".into()));
         if state == State::Blocked {
             return self
                 .execute(
@@ -185,7 +195,12 @@ impl Tx<'_> {
         let plan = self.plan(run.plan)?;
         self.complete(run, &plan, slot, state, &Success { output, ..Success::default() })?;
         self.step_aside(slot.key)?;
-        self.advance(run, &plan, slot, None)
+        if slot.item.is_none() || slot.undoes.is_some() {
+            return self.advance(run, &plan, slot, None);
+        }
+        // It may have held no lane, or have kept others from theirs.
+        self.item_done(run, &plan, slot.node, 0)?;
+        self.refill_lanes(run, &plan)
     }
 
     /// Halts these modules, or with none everything, or lifts that halt.
@@ -209,7 +224,9 @@ impl Tx<'_> {
         }
         let runs = self
             .column("SELECT DISTINCT run FROM steps WHERE status = 'paused' AND status <> 'succeeded'", [])?;
-        runs.into_iter().try_for_each(|run| self.release_paused(&self.run_row(run)?, State::Paused))
+        runs.into_iter().try_for_each(|run| {
+            self.release_paused(&self.run_row(run)?, State::Paused).and_then(|()| self.settle(run))
+        })
     }
 
     /// The halted modules. No digest stands for everything.

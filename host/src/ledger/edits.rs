@@ -12,7 +12,7 @@ use super::submit::StoredPlan;
 use super::tx::{Json, Tx, row};
 use crate::error::{Code, Error, Result};
 use crate::model::edit::{Difference, Edit, differences};
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Step};
 use crate::model::policy::Ask;
 use crate::model::state::State;
 
@@ -25,6 +25,7 @@ row! {
         state: State,
         journal: Option<JournalId>,
         changed_files: bool,
+        has_output: bool,
     }
 }
 
@@ -37,7 +38,7 @@ impl Row {
 impl Tx<'_> {
     fn rows(&self, run: RunSeq) -> Result<Vec<Row>> {
         self.all(
-            "SELECT id, node, item, undoes, coalesce(kept, status), journal, files IS NOT NULL FROM steps WHERE id BETWEEN ? AND ?",
+            "SELECT id, node, item, undoes, coalesce(kept, status), journal, files IS NOT NULL, output IS NOT NULL FROM steps WHERE id BETWEEN ? AND ?",
             StepKey::range(run),
         )
     }
@@ -65,7 +66,7 @@ impl Tx<'_> {
             if self.has_committed(row.key)? {
                 return Err(wrong_state(run, state, "has files to put in place first; retry it as it is"));
             }
-            with_effects.extend(self.has_sent(row.journal, row.key)?.then_some(row.node as usize));
+            with_effects.extend(self.has_made_effects(row.key)?.then_some(row.node as usize));
             self.release_files(row.key)?;
             self.execute(
                 "UPDATE effects SET status = 'refused' WHERE journal = ? AND status IN ('held', 'approved')",
@@ -74,6 +75,7 @@ impl Tx<'_> {
         }
         let positions = edit.positions(&old, &new.plan, &with_effects)?;
         self.move_rows(run.seq, &rows, &positions, &new.plan)?;
+        self.reset_timers(run.seq, &old, &new.plan, &positions)?;
         self.follow_renames(run.seq, edit, &new.plan)?;
         self.store_plan(new)?;
         self.execute(
@@ -83,6 +85,7 @@ impl Tx<'_> {
         let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
         let finished: HashSet<usize> = done.filter_map(|row| positions[row.node as usize]).collect();
         self.reopen(run, asks)?;
+        self.check_doubts(run.seq, &new.plan)?;
         rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;
         Ok(differences(&old, &new.plan, &positions, |node| finished.contains(&node)))
     }
@@ -99,6 +102,31 @@ impl Tx<'_> {
                 Error::new(Code::EditRefused, format!("input `{name}`: {cause}"))
                     .hint("an edit cannot change a run's inputs")
             })?;
+        }
+        Ok(())
+    }
+
+    /// A step that waits for its needs or for a lane would hide its doubt, from a person and from an undo.
+    fn check_doubts(&self, run: RunSeq, plan: &Plan) -> Result<()> {
+        for row in self.rows(run)?.iter().filter(|row| matches!(row.state, State::Blocked | State::Queued)) {
+            if self.has_sent(row.journal, row.key)? && self.has_unknown(row.key)? {
+                let label = row.slot().label(plan);
+                return Err(Error::new(Code::EditRefused, format!("step `{label}` has an effect in doubt"))
+                    .hint("settle that with `stepwell resolve`, and then edit the plan"));
+            }
+        }
+        Ok(())
+    }
+
+    /// A timer whose length was edited starts again.
+    fn reset_timers(&self, run: RunSeq, old: &Plan, new: &Plan, positions: &[Option<usize>]) -> Result<()> {
+        let timer = |step: &Step| (step.spec.sleep, step.spec.timeout);
+        let kept = old.steps.iter().zip(positions).filter_map(|(step, node)| Some((step, (*node)?)));
+        for (_, node) in kept.filter(|(step, node)| timer(step) != timer(&new.steps[*node])) {
+            self.execute(
+                "UPDATE steps SET wake = NULL, wake_at = NULL WHERE id = ?",
+                [StepKey::new(run, node)],
+            )?;
         }
         Ok(())
     }
@@ -161,7 +189,12 @@ impl Tx<'_> {
         }
         self.execute("DELETE FROM steps WHERE run = ? AND undoes IS NOT NULL", [run])?;
         let rows = self.rows(run)?;
-        let done = self.still_done(&rows, plan)?;
+        let stale = self.stale(&rows, plan)?;
+        let done: HashMap<usize, State> = (rows.iter())
+            .filter(|row| row.item.is_none() && row.state.is_done())
+            .map(|row| (row.node as usize, row.state))
+            .filter(|(node, _)| !stale.contains_key(node))
+            .collect();
         let mut unmet: Vec<usize> = plan.steps.iter().map(|step| step.needs.len()).collect();
         let mut passable: Vec<usize> = (0..unmet.len()).filter(|node| unmet[*node] == 0).collect();
         while let Some(node) = passable.pop() {
@@ -173,7 +206,14 @@ impl Tx<'_> {
         let mut has_row = vec![false; plan.steps.len()];
         for row in &rows {
             has_row[row.node as usize] = true;
-            if row.item.is_some() && !row.state.is_done() {
+            let afresh = stale.get(&(row.node as usize)) == Some(&Stale::Wholly);
+            if afresh || row.state == State::Undone {
+                self.execute(
+                    "UPDATE steps SET failures = 0, round = 0, round_base = 0, previous = NULL, output = NULL WHERE id = ?",
+                    [row.key],
+                )?;
+            }
+            if row.item.is_some() && (afresh || !row.state.is_done()) {
                 self.queue_item(row.key)?;
             }
         }
@@ -204,33 +244,42 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// The steps that stay done. Those that were undone do not, nor do later ones that left no trace outside,
-    /// since their outputs may rest on what was undone.
-    fn still_done(&self, rows: &[Row], plan: &Plan) -> Result<HashMap<usize, State>> {
-        let mut done: HashMap<usize, State> = rows
-            .iter()
-            .filter(|row| row.item.is_none() && row.state.is_done())
-            .map(|row| (row.node as usize, row.state))
-            .collect();
+    /// The steps to do again: those that were undone, and later ones that left no trace outside, since their
+    /// outputs may rest on what was undone.
+    fn stale(&self, rows: &[Row], plan: &Plan) -> Result<HashMap<usize, Stale>> {
+        let undone = rows.iter().filter(|row| row.state == State::Undone);
+        let mut stale: HashMap<_, _> = undone.map(|row| (row.node as usize, Stale::WhereUndone)).collect();
+        if stale.is_empty() {
+            return Ok(stale);
+        }
         let mut lasting = HashSet::new();
         for row in rows {
-            let waited = plan.steps[row.node as usize].module.is_none();
-            if waited || row.item.is_some() || row.changed_files || self.has_sent(row.journal, row.key)? {
+            let spec = &plan.steps[row.node as usize].spec;
+            let waited = spec.sleep.is_some() || spec.wait_for.is_some();
+            let by_a_person = row.state == State::Skipped && row.has_output;
+            if by_a_person && row.item.is_none() {
+                stale.remove(&(row.node as usize));
+            }
+            if waited || by_a_person || row.changed_files || self.has_made_effects(row.key)? {
                 lasting.insert(row.node as usize);
             }
         }
-        let mut stale: Vec<usize> =
-            rows.iter().filter(|row| row.state == State::Undone).map(|row| row.node as usize).collect();
-        let mut seen: HashSet<usize> = stale.iter().copied().collect();
-        done.retain(|node, _| !seen.contains(node));
-        while let Some(node) = stale.pop() {
+        let mut open: Vec<usize> = stale.keys().copied().collect();
+        let mut seen: HashSet<usize> = open.iter().copied().collect();
+        while let Some(node) = open.pop() {
             for &next in plan.steps[node].dependents.iter().filter(|next| seen.insert(**next)) {
-                stale.push(next);
-                if !lasting.contains(&next) {
-                    done.remove(&next);
-                }
+                open.push(next);
+                stale.extend((!lasting.contains(&next)).then_some((next, Stale::Wholly)));
             }
         }
-        Ok(done)
+        Ok(stale)
     }
+}
+
+/// How much of a step is to be done again.
+#[derive(PartialEq)]
+enum Stale {
+    /// Items that were not undone keep their results.
+    WhereUndone,
+    Wholly,
 }

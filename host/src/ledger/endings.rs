@@ -54,6 +54,7 @@ row! {
         pid: Option<u32>,
         started_at: Option<i64>,
         journal: Option<JournalId>,
+        finishing: bool,
     }
 }
 
@@ -128,25 +129,30 @@ impl Tx<'_> {
             failure.error = self.bound_restarts(slot.key, failure.error)?;
         }
         let step: Ending = self.one(
-            "SELECT status, fence, failures, attempt, (SELECT pid FROM workers WHERE id = owner), started_at, journal FROM steps WHERE id = ?",
+            "SELECT status, fence, failures, attempt, (SELECT pid FROM workers WHERE id = owner), started_at, journal, finishing FROM steps WHERE id = ?",
             [slot.key],
         )?;
         let run = self.run_row(slot.run())?;
         let plan = self.plan(run.plan)?;
         let (spec, label, code) = (&slot.step(&plan).spec, slot.label(&plan), failure.error.code);
         let (doubt, unknown) = self.doubt(step.journal, slot.key, &failure.error)?;
+        let was_running = step.state == State::Running;
+        // A step that replays so that it can be undone loses that chance only by its own doing.
+        let replays_again = step.finishing
+            && run.undoes
+            && (matches!(code, Code::WorkerLost | Code::Interrupted)
+                || (code == Code::Cancelled && !was_running));
         let situation = Situation {
             retry: spec.retry,
             continue_on_error: spec.continue_on_error,
             failures: step.failures,
             doubt,
-            stopped: run.has_stopped(slot),
+            stopped: run.has_stopped(slot) && !replays_again,
             committed: self.has_committed(slot.key)?,
             blocked,
             jitter: rand::random(),
         };
         let next = after_failure(&failure, &situation);
-        let was_running = step.state == State::Running;
         if let Some(attempt) = step.attempt.filter(|_| was_running) {
             let attempt = AttemptView {
                 id: Uuid::from_bytes(attempt),

@@ -4,10 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use rusqlite::params;
 
-use super::effects::JournalId;
 use super::endings::Success;
 use super::leases::Lease;
-use super::slots::{RunRow, Slot, StepKey};
+use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
 use crate::model::plan::{Plan, label};
@@ -18,6 +17,8 @@ use crate::model::units::Size;
 const MAX_OUTPUT: Size = Size::mib(256);
 /// A queued item's `due` is its step and then its position, so that the next one is found in an index.
 const ITEM_BITS: u32 = 20;
+/// Steps are claimed in the order in which they became due, so a list puts at most this many ahead of another run.
+const MAX_LANES: u32 = 1024;
 
 impl Tx<'_> {
     /// Gives a step its items, each as JSON text. One that it had before keeps its result and journal, wherever it
@@ -26,30 +27,31 @@ impl Tx<'_> {
         self.fence(lease)?;
         let (run, node) = (self.run_row(lease.slot.run())?, lease.slot.node);
         let mut earlier: HashMap<String, VecDeque<_>> = HashMap::new();
-        let rows: Vec<(String, StepKey, u32, State, Option<JournalId>)> = self.all(
-            "SELECT data, id, item, status, journal FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL ORDER BY item",
+        let rows: Vec<(String, StepKey, u32, State)> = self.all(
+            "SELECT data, id, item, status FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL ORDER BY item",
             params![run.seq, node],
         )?;
-        rows.into_iter().for_each(|(data, key, item, state, journal)| {
-            earlier.entry(data).or_default().push_back((key, item, state, journal))
+        rows.into_iter().for_each(|(data, key, item, state)| {
+            earlier.entry(data).or_default().push_back((key, item, state))
         });
         let mut keys = self.extra_keys(run.seq, items.len())?;
         let mut unmet = 0_i64;
         for (item, data) in (0_u32..).zip(items) {
             let known = earlier.get_mut(data).and_then(VecDeque::pop_front);
             let state =
-                known.map(|(_, _, state, _)| state).filter(|state| state.is_done()).unwrap_or(State::Queued);
-            unmet += i64::from(state == State::Queued);
+                known.map(|(_, _, state)| state).filter(|state| state.is_done() || state.holds_lane());
+            let state = state.unwrap_or(State::Queued);
+            unmet += i64::from(!state.is_done());
             self.execute(
                 "INSERT INTO steps (id, run, node, item, status, due, data) VALUES (?1, ?2, ?3, ?4, ?5, ?3 << ?6 | ?4, ?7)
-                 ON CONFLICT DO UPDATE SET item = ?4, status = ?5, due = excluded.due",
+                 ON CONFLICT DO UPDATE SET item = ?4, status = ?5, due = iif(?5 = 'queued', excluded.due, due)",
                 params![known.map(|(key, ..)| key).or_else(|| keys.next()), run.seq, node, item, state, ITEM_BITS, data],
             )?;
         }
-        for (data, (key, item, _, journal)) in
+        for (data, (key, item, _)) in
             earlier.iter().flat_map(|(data, rows)| rows.iter().map(move |row| (data, row)))
         {
-            if self.has_sent(*journal, *key)? {
+            if self.has_made_effects(*key)? {
                 let label = label(&lease.step().spec.id, Some(*item), false);
                 return Err(Error::new(Code::EditRefused, format!("the list no longer has {data:.200}, for which {label} has made effects"))
                     .hint(format!("put it back, or forget those effects with `stepwell retry RUN --plan FILE --abandon '{label}'`")));
@@ -62,19 +64,20 @@ impl Tx<'_> {
         )?;
         match unmet {
             0 => self.gather(&run, &lease.context.plan, node)?,
-            _ => self.fill_lanes(&run, &lease.context.plan, node, lease.step().spec.lanes())?,
+            _ => self.top_up(&run, &lease.context.plan, node)?,
         }
         self.settle(run.seq)
     }
 
-    pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32) -> Result<()> {
+    /// Counts an item as done, and gives away the lanes that this `frees`.
+    pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32, frees: u32) -> Result<()> {
         let parent = StepKey::new(run.seq, node as usize);
         let open = self
             .execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
         match self.value::<i64>("SELECT unmet FROM steps WHERE id = ?", [parent])? {
             _ if open == 0 => Ok(()),
             0 => self.gather(run, plan, node),
-            _ => self.fill_lanes(run, plan, node, 1),
+            _ => self.fill_lanes(run, plan, node, frees),
         }
     }
 
@@ -83,6 +86,7 @@ impl Tx<'_> {
         let parent = Slot::of_node(run.seq, node as usize);
         let fails_fast = parent.step(plan).spec.fail_fast.unwrap_or(true);
         if run.stop.is_some()
+            || self.value("SELECT status <> 'expanded' FROM steps WHERE id = ?", [parent.key])?
             || (fails_fast && self.slots_in(run.seq, State::Failed)?.iter().any(|slot| slot.node == node))
         {
             return Ok(());
@@ -106,15 +110,48 @@ impl Tx<'_> {
 
     /// Tops up the lanes of every step whose items are under way.
     pub(super) fn refill_lanes(&self, run: &RunRow, plan: &Plan) -> Result<()> {
+        self.slots_in(run.seq, State::Expanded)?
+            .into_iter()
+            .try_for_each(|parent| self.top_up(run, plan, parent.node))
+    }
+
+    fn top_up(&self, run: &RunRow, plan: &Plan, node: u32) -> Result<()> {
+        let lanes = plan.steps[node as usize].spec.lanes().min(MAX_LANES);
+        self.fill_lanes(run, plan, node, lanes.saturating_sub(self.busy_lanes(run.seq, node)?))
+    }
+
+    fn busy_lanes(&self, run: RunSeq, node: u32) -> Result<u32> {
+        let count = |state| {
+            self.value::<u32>(
+                "SELECT count(*) FROM steps INDEXED BY steps_open
+                 WHERE status = +? AND status <> 'succeeded' AND run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL",
+                params![state, run, node],
+            )
+        };
+        State::ALL.iter().filter(|state| state.holds_lane()).map(count).sum()
+    }
+
+    /// Whether a step that does not fail fast has items under way. No failure stops its run until then.
+    pub(super) fn tries_every_item(&self, run: &RunRow) -> Result<bool> {
+        let plan = self.plan(run.plan)?;
         for parent in self.slots_in(run.seq, State::Expanded)? {
-            let busy: u32 = self.value(
-                "SELECT count(*) FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL
-                 AND status NOT IN ('queued', 'succeeded', 'skipped', 'tolerated', 'failed')",
-                params![run.seq, parent.node],
-            )?;
-            self.fill_lanes(run, plan, parent.node, parent.step(plan).spec.lanes().saturating_sub(busy))?;
+            if parent.step(&plan).spec.fail_fast == Some(false) && self.busy_lanes(run.seq, parent.node)? > 0
+            {
+                return Ok(true);
+            }
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// An item that a retry put back in the queue may have made effects, which its undo must not overlook.
+    pub(super) fn cancel_begun_items(&self, run: RunSeq) -> Result<()> {
+        self.execute(
+            "UPDATE steps INDEXED BY steps_open SET status = 'cancelled'
+             WHERE status = 'queued' AND status <> 'succeeded' AND run = ?1 AND journal IS NOT NULL
+             AND (SELECT status FROM steps AS parent WHERE parent.id = ?2 + steps.node) <> 'blocked'",
+            params![run, StepKey::new(run, 0)],
+        )
+        .map(drop)
     }
 
     /// Completes a step whose items are all done, with the list of their outputs.

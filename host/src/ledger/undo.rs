@@ -44,7 +44,7 @@ impl Tx<'_> {
         self.put(key, run.ready(self.slot(key)?), 0).map(|()| true)
     }
 
-    /// A step that was stopped after its effects has no result to be undone by. It gets one chance to replay to it.
+    /// A step that was stopped after its effects has no result to be undone by. It replays to it, if it can.
     fn finish_cut_short(&self, run: &RunRow) -> Result<bool> {
         let plan = self.plan(run.plan)?;
         let untried: Vec<Slot> = self.all(
@@ -52,15 +52,13 @@ impl Tx<'_> {
              WHERE status = 'cancelled' AND status <> 'succeeded' AND run = ? AND NOT finishing AND journal IS NOT NULL",
             [run.seq],
         )?;
-        let mut any = false;
         for slot in untried.into_iter().filter(|slot| slot.step(&plan).undo.is_some()) {
             if self.has_sent(self.journal_of(slot.key)?, slot.key)? {
                 self.execute("UPDATE steps SET finishing = 1 WHERE id = ?", [slot.key])?;
-                self.put(slot.key, State::Pending, 0)?;
-                any = true;
+                return self.put(slot.key, State::Pending, 0).map(|()| true);
             }
         }
-        Ok(any)
+        Ok(false)
     }
 
     /// After an undo that succeeded, the step's journal and key are retired, so that doing it again is new work.
@@ -73,8 +71,18 @@ impl Tx<'_> {
         let journal = self.journal_of(original)?;
         self.execute("UPDATE journals SET key = NULL WHERE id = ?", [journal])?;
         self.retire_journal(original)?;
-        self.execute("UPDATE steps SET status = 'undone' WHERE id = ?", [original])?;
+        self.execute("UPDATE steps SET status = 'undone', kept = NULL WHERE id = ?", [original])?;
         self.execute("UPDATE runs SET recount = 1 WHERE seq = ?", [original.run()]).map(drop)
+    }
+
+    /// Whether a step has made effects, in any of its rounds, that were not undone.
+    pub(super) fn has_made_effects(&self, step: StepKey) -> Result<bool> {
+        let journals = self.column(
+            "SELECT journal FROM steps WHERE id = ?1 AND journal IS NOT NULL
+             UNION ALL SELECT value FROM json_each((SELECT retired FROM steps WHERE id = ?1 AND round > 0))",
+            [step],
+        )?;
+        journals.into_iter().try_fold(false, |any, journal| Ok(any || self.has_sent(journal, step)?))
     }
 
     /// The step's effects stay on record, and are never replayed again.

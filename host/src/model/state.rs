@@ -84,6 +84,11 @@ impl State {
         matches!(self, Self::Succeeded | Self::Skipped | Self::Tolerated)
     }
 
+    /// Whether an item in this state counts against its step's `concurrency`.
+    pub fn holds_lane(self) -> bool {
+        self.is_active() || self == Self::Paused || self.status().needs_person()
+    }
+
     /// Whether a run in this state has ended.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)

@@ -22,11 +22,14 @@ fn a_tolerated_failure_and_a_skip_outlive_a_crash() {
     let s = Scene::new();
     let (hold, _gate) = s.hold();
     let output = json!({ "why": "${{ steps.try.error.code }}", "was": "${{ steps.never.status }}" });
-    s.plan_with(json!({ "output": output }), [
-        once(s.probe("try", [s.pay(), op("exit")])).with("continue_on_error", true),
-        s.sender("never").with("if", "steps.try.status == 'succeeded'"),
-        s.probe("fallback", [s.effect("/fallback"), hold]).with("if", "steps.try.status == 'failed'"),
-    ]);
+    s.plan_with(
+        json!({ "output": output }),
+        [
+            once(s.probe("try", [s.pay(), op("exit")])).with("continue_on_error", true),
+            s.sender("never").with("if", "steps.try.status == 'succeeded'"),
+            s.probe("fallback", [s.effect("/fallback"), hold]).with("if", "steps.try.status == 'failed'"),
+        ],
+    );
     s.run_until("/hold").kill();
     let run = s.run(0);
     assert_eq!(run.0["output"], json!({ "why": "exit", "was": "skipped" }));

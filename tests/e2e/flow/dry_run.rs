@@ -18,7 +18,15 @@ fn it_runs_the_steps_and_shows_what_it_would_change_and_send() {
         wait_for("ok", "review"),
     ]);
     let said = s.exits(0, "run plan.json --dry-run");
-    for text in ["created: /data/new", "deleted: /data/old", "would send: POST", "for /look 1", "/b", "it reads `pay`", "signal `review`"] {
+    for text in [
+        "created: /data/new",
+        "deleted: /data/old",
+        "would send: POST",
+        "for /look 1",
+        "/b",
+        "it reads `pay`",
+        "signal `review`",
+    ] {
         said.mentions(text);
     }
     said.mentions("3 effects").mentions("2 file changes");

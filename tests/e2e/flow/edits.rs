@@ -22,7 +22,8 @@ fn wider_grants_are_asked_for_again() {
     let (s, other) = (Scene::new(), Server::start());
     s.plan([s.sender("a"), broken("b")]);
     let run = s.run(1);
-    let wider = s.probe("b", [s.pay().with("url", other.url("/b"))]).with("grants.http.0.url", other.url("/"));
+    let wider =
+        s.probe("b", [s.pay().with("url", other.url("/b"))]).with("grants.http.0.url", other.url("/"));
     s.plan([s.sender("a"), wider]);
     assert_eq!((s.edit(3, run.id(), "").report().waits(), other.count("/b")), (vec!["approval"], 0));
     s.exits(0, &format!("approve {}", run.id()));

@@ -15,7 +15,8 @@ fn the_rollout_is_rehearsed_rolled_back_and_completed() {
     let fleet = Process::spawn_as_is(command);
     let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
     let url = lines.next().unwrap();
-    let localised = |name| fs::read_to_string(example.join(name)).unwrap().replace("http://127.0.0.1:8080", &url);
+    let localised =
+        |name| fs::read_to_string(example.join(name)).unwrap().replace("http://127.0.0.1:8080", &url);
     s.policy(&localised("policy.toml"));
     s.write("plan.toml", localised("plan.toml"));
 

@@ -53,6 +53,9 @@ fn evaluation_is_bounded_in_time_and_memory() {
         s.plan([echo("a", Value::from_iter(0..1000)), echo("b", format!("${{{{ {expression} }}}}"))]);
         let run = s.run(1);
         let message = run.0["error"]["message"].as_str().unwrap();
-        assert!(message.contains("it ran for more than") || message.contains("it built more than"), "{message}");
+        assert!(
+            message.contains("it ran for more than") || message.contains("it built more than"),
+            "{message}"
+        );
     }
 }

@@ -29,7 +29,9 @@ fn items_see_their_index_and_a_condition_can_hold_for_each() {
     let s = Scene::new();
     s.plan([
         echo("list", json!([5, null, 7])),
-        echo("some", "${{ item * 10 + index }}").with("for_each", "steps.list.output.echo").with("if", "item != null"),
+        echo("some", "${{ item * 10 + index }}")
+            .with("for_each", "steps.list.output.echo")
+            .with("if", "item != null"),
         echo("none", 1).with("for_each", json!([])),
         echo("never", 1).with("for_each", json!([1])).with("if", false),
     ]);
@@ -46,7 +48,10 @@ fn a_failure_starts_no_further_item_and_a_retry_does_the_rest() {
     s.server.script("/b", [Reply::status(400)]);
     s.plan([each(&s, &["a", "b", "c"], [])]);
     let run = s.run(1);
-    assert_eq!(statuses(&run, ["each", "each[0]", "each[1]", "each[2]"]), ["failed", "succeeded", "failed", "skipped"]);
+    assert_eq!(
+        statuses(&run, ["each", "each[0]", "each[1]", "each[2]"]),
+        ["failed", "succeeded", "failed", "skipped"]
+    );
     assert!(run.0["error"]["message"].as_str().unwrap().contains("each[1]"));
     s.retry(0, run.id());
     assert_eq!(s.posts(), ["/a", "/b", "/b", "/c"]);
@@ -122,7 +127,10 @@ fn an_edit_can_reorder_items_and_drop_only_those_without_effects() {
     s.plan([each(&s, &["a", "b", "c", "d"], [])]);
     let run = s.run(1);
     s.plan([each(&s, &["e", "b"], [])]);
-    assert_eq!(s.edit(1, run.id(), "").mentions("--abandon 'each[0]'").report().error("each"), "edit-refused");
+    assert_eq!(
+        s.edit(1, run.id(), "").mentions("--abandon 'each[0]'").report().error("each"),
+        "edit-refused"
+    );
     let run = s.edit(0, run.id(), "--abandon each[0]").report();
     assert_eq!([&run.output("each")[0][0]["body"], &run.output("each")[1][0]["body"]], ["/e 1", "/b 1"]);
     assert_eq!(s.posts(), ["/a", "/b", "/c", "/e"]);

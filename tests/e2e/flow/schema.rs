@@ -10,7 +10,9 @@ struct Schema(boon::Schemas, boon::SchemaIndex);
 impl Schema {
     fn of(what: &str) -> Self {
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler.add_resource("urn:schema", Scene::empty().exits(0, &format!("schema {what}")).json()).unwrap();
+        compiler
+            .add_resource("urn:schema", Scene::empty().exits(0, &format!("schema {what}")).json())
+            .unwrap();
         let index = compiler.compile("urn:schema", &mut schemas).unwrap();
         Self(schemas, index)
     }
@@ -22,7 +24,9 @@ impl Schema {
 
 fn toml_files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let within = |path: PathBuf| if path.is_dir() && !path.ends_with("target") { toml_files(&path) } else { vec![path] };
+    let within = |path: PathBuf| {
+        if path.is_dir() && !path.ends_with("target") { toml_files(&path) } else { vec![path] }
+    };
     paths.flat_map(within).filter(|path| path.extension() == Some("toml".as_ref())).collect()
 }
 
@@ -32,7 +36,8 @@ fn every_example_plan_and_policy_is_valid() {
     let mut checked = [0, 0];
     for path in ["examples", "guest-examples"].iter().flat_map(|folder| toml_files(&root().join(folder))) {
         let document: Value = toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-        let which = [document.get("steps").is_some(), path.ends_with("policy.toml")].iter().position(|is| *is);
+        let which =
+            [document.get("steps").is_some(), path.ends_with("policy.toml")].iter().position(|is| *is);
         if let Some(which) = which {
             assert_eq!([&plan, &policy][which].check(&document), Ok(()), "{}", path.display());
             checked[which] += 1;
@@ -46,7 +51,14 @@ fn a_typo_is_not() {
     let (s, plan, policy) = (Scene::empty(), Schema::of("plan"), Schema::of("policy"));
     let good = json!({ "steps": [s.undoable("a").with("if", true).with("throttle", json!({ "name": "api", "rate": "1/s" }))] });
     assert_eq!(plan.check(&good), Ok(()));
-    for path in ["dedline", "steps.0.foreach", "steps.0.undo.inptu", "steps.0.retry.attemps", "steps.0.grants.http.0.method", "steps.0.agent"] {
+    for path in [
+        "dedline",
+        "steps.0.foreach",
+        "steps.0.undo.inptu",
+        "steps.0.retry.attemps",
+        "steps.0.grants.http.0.method",
+        "steps.0.agent",
+    ] {
         assert!(plan.check(&good.clone().with(path, 1)).is_err(), "{path}");
     }
     assert!(plan.check(&good.with("steps.0.grants.http.0.resend", "keyd")).is_err());

@@ -13,7 +13,9 @@ fn a_lane_is_shared_across_processes_and_a_dead_holder_frees_it() {
     let holder = s.run_until("/hold");
     s.plan([throttled(s.sender("second")), s.probe("free", [s.get("/free")]).with("needs", json!([]))]);
     let (second, _worker) = (s.submit(), s.spawn("work"));
-    until("the second step has asked for the lane", || statuses(&s.show(&second), ["second", "free"]) == ["pending", "succeeded"]);
+    until("the second step has asked for the lane", || {
+        statuses(&s.show(&second), ["second", "free"]) == ["pending", "succeeded"]
+    });
     assert_eq!(s.posts(), ["/first"]);
     holder.kill();
     until("both runs end", || s.runs().iter().all(|run| s.show(run).status() == "succeeded"));

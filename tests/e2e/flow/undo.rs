@@ -11,9 +11,18 @@ fn parked(s: &Scene, steps: impl IntoIterator<Item = Value>) -> String {
 #[test]
 fn steps_and_items_are_undone_in_reverse_with_their_outputs() {
     let s = Scene::new();
-    let each = s.probe("each", [s.effect("/${{ item }}")]).with("for_each", json!(["x", "y"])).with("concurrency", 1);
+    let each = s
+        .probe("each", [s.effect("/${{ item }}")])
+        .with("for_each", json!(["x", "y"]))
+        .with("concurrency", 1);
     let each = s.undone_by(each, [s.post("/un-${{ item }}", "was ${{ output[0].body }}")]);
-    s.plan([s.undoable("a"), s.undoable("skipped").with("if", false), each, s.sender("plain"), broken("last")]);
+    s.plan([
+        s.undoable("a"),
+        s.undoable("skipped").with("if", false),
+        each,
+        s.sender("plain"),
+        broken("last"),
+    ]);
     let run = s.run(1);
     assert_eq!(s.posts(), ["/a", "/x", "/y", "/plain", "/un-y", "/un-x", "/un-a"]);
     assert_eq!(s.server.only("/un-x").body, "was /x 1");
@@ -26,7 +35,12 @@ fn steps_and_items_are_undone_in_reverse_with_their_outputs() {
 fn parallel_steps_are_undone_by_when_they_finished() {
     let s = Scene::new();
     let gate = s.server.hold("/slow");
-    s.plan([s.undoable("slow"), s.undoable("quick").with("needs", json!([])), s.probe("sync", [s.get("/sync")]), broken("last").with("needs", json!(["slow", "sync"]))]);
+    s.plan([
+        s.undoable("slow"),
+        s.undoable("quick").with("needs", json!([])),
+        s.probe("sync", [s.get("/sync")]),
+        broken("last").with("needs", json!(["slow", "sync"])),
+    ]);
     let process = s.run_until("/sync");
     gate.open();
     process.exits(1);

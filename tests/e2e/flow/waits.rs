@@ -48,7 +48,11 @@ fn a_clock_that_jumps_back_does_not_stall_a_timer() {
 #[test]
 fn a_signal_reaches_a_run_whose_worker_was_killed() {
     let s = Scene::new();
-    s.plan([s.sender("before"), wait_for("ok", "review"), s.probe("after", [s.post("/after", "by ${{ steps.ok.output.by }}")])]);
+    s.plan([
+        s.sender("before"),
+        wait_for("ok", "review"),
+        s.probe("after", [s.post("/after", "by ${{ steps.ok.output.by }}")]),
+    ]);
     let process = s.run_until("/before");
     let id = s.only_run();
     assert_eq!(until_waiting(&s, &id, "signal").0["waiting_on"][0]["id"], "review");

@@ -140,10 +140,13 @@ impl Case {
         let Opening::Execute(recorded) = self.store.attempt(|tx| tx.open_journal(lease, None))? else {
             panic!("a step without a key did not get its journal");
         };
-        let past = recorded.and_then(|mut recorded| recorded.effects.pop()).map(|past| (past.id, past.status));
+        let past =
+            recorded.and_then(|mut recorded| recorded.effects.pop()).map(|past| (past.id, past.status));
         let effect = match past {
             Some((_, EffectStatus::Applied)) => return self.conclude(lease),
-            Some((id, _)) => self.store.attempt(|tx| tx.intend_again(lease, id, Some(KEY_WINDOW))).map(|()| id)?,
+            Some((id, _)) => {
+                self.store.attempt(|tx| tx.intend_again(lease, id, Some(KEY_WINDOW))).map(|()| id)?
+            }
             None => {
                 let keyed = self.rng.random_bool(0.4);
                 self.store.attempt(|tx| tx.intend(lease, &intent(lease, keyed)))?

@@ -24,15 +24,26 @@ pub struct Row {
     failures: u32,
     finishing: bool,
     in_doubt: bool,
+    is_blocked: bool,
 }
 
 impl Case {
     fn read_rows(&self, plan: &Plan) -> HashMap<Name, Row> {
         let sql = "SELECT node, data, undoes IS NOT NULL, coalesce(kept, status), failures, finishing,
-                   EXISTS (SELECT 1 FROM effects WHERE effects.journal = steps.journal AND effects.status = 'unknown') FROM steps";
-        let row = |(node, item, undo, state, failures, finishing, in_doubt): (u32, _, _, _, _, _, _)| {
+                   EXISTS (SELECT 1 FROM effects WHERE effects.journal = steps.journal AND effects.status = 'unknown'),
+                   status = 'blocked' FROM steps";
+        let row = |(node, item, undo, state, failures, finishing, in_doubt, is_blocked): (
+            u32,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+            _,
+        )| {
             let step = plan.steps[node as usize].spec.id.to_string();
-            (Name { step, item, undo }, Row { state, failures, finishing, in_doubt })
+            (Name { step, item, undo }, Row { state, failures, finishing, in_doubt, is_blocked })
         };
         self.store.must(|tx| tx.all(sql, [])).into_iter().map(row).collect()
     }
@@ -45,13 +56,21 @@ impl Case {
         let (plan, run) = (&lease.context.plan, self.store.must(|tx| tx.run_row(self.run.seq)));
         if name.undo {
             let rows = self.read_rows(plan);
-            assert!(rows.iter().all(|(other, row)| other == name || !row.in_doubt), "an undo started in doubt");
-            assert_eq!(self.finished.last(), Some(&Name { undo: false, ..name.clone() }), "undone out of order");
+            assert!(
+                rows.iter().all(|(other, row)| other == name || !row.in_doubt),
+                "an undo started in doubt"
+            );
+            assert_eq!(
+                self.finished.last(),
+                Some(&Name { undo: false, ..name.clone() }),
+                "undone out of order"
+            );
         } else if !lease.carried.finishing {
             assert!(run.stop.is_none() && !run.paused, "{name:?} started in a run that stands still");
             for need in &plan.steps[lease.slot.node as usize].needs {
                 let key = StepKey::new(run.seq, *need);
-                let state: State = self.store.must(|tx| tx.value("SELECT status FROM steps WHERE id = ?", [key]));
+                let state: State =
+                    self.store.must(|tx| tx.value("SELECT status FROM steps WHERE id = ?", [key]));
                 assert!(state.is_done(), "{name:?} started while step {need} was {state:?}");
             }
         }
@@ -68,11 +87,12 @@ impl Case {
                 assert!(!has_happened && !old.in_doubt, "{name:?} was forgotten with its effect");
                 continue;
             };
-            let may_repeat = new.state == State::Undone || (self.shaken.contains(&name.step) && !has_happened);
+            let may_repeat =
+                new.state == State::Undone || (self.shaken.contains(&name.step) && !has_happened);
             assert!(!old.state.is_done() || new.state.is_done() || may_repeat, "{name:?} is no longer done");
         }
         for (name, row) in self.rows.iter().filter(|(_, row)| row.in_doubt) {
-            let is_hidden = row.state.is_done() || matches!(row.state, State::Failed | State::Cancelled);
+            let is_hidden = !row.state.holds_lane();
             assert!(!is_hidden, "{name:?} is {:?} with an effect in doubt", row.state);
         }
         self.check_lanes(&plan);
@@ -103,7 +123,10 @@ impl Case {
 
     fn check_lanes(&self, plan: &Plan) {
         for spec in plan.steps.iter().map(|step| &step.spec) {
-            let items = self.rows.iter().filter(|(name, _)| name.step == *spec.id && name.item.is_some() && !name.undo);
+            let items = self
+                .rows
+                .iter()
+                .filter(|(name, _)| name.step == *spec.id && name.item.is_some() && !name.undo);
             let busy = items.filter(|(_, row)| row.state.is_active() && !row.finishing).count();
             assert!(busy <= spec.lanes() as usize, "`{}` has {busy} items under way", spec.id);
         }
@@ -112,9 +135,16 @@ impl Case {
     pub fn check_rest(&mut self) {
         self.check();
         let (run, view) = (self.store.must(|tx| tx.run_row(self.run.seq)), self.view());
-        assert!(run.state.is_final() || !view.waiting_on.is_empty(), "it is {:?}, and waits for nothing", run.state);
+        assert!(
+            run.state.is_final() || !view.waiting_on.is_empty(),
+            "it is {:?}, and waits for nothing",
+            run.state
+        );
         if run.state == State::Succeeded {
-            let nodes = self.rows.iter().filter(|(name, row)| name.item.is_none() && !name.undo && row.state.is_done());
+            let nodes = self
+                .rows
+                .iter()
+                .filter(|(name, row)| name.item.is_none() && !name.undo && row.state.is_done());
             assert_eq!(nodes.count(), self.steps.len(), "it succeeded with a step to do");
             assert!(self.rows.values().all(|row| !row.in_doubt), "it succeeded in doubt");
         } else if run.state.is_final() && run.undoes && view.waiting_on.is_empty() {
@@ -123,13 +153,23 @@ impl Case {
         }
     }
 
-    /// A step that was stopped after its effect is undone too, unless crashes used up its attempts.
+    /// A step that was stopped after its effect is undone too, unless crashes used up its attempts, or an edit
+    /// gave it a need that is not met.
     fn check_nothing_was_cut_short(&self) {
         let plan = self.store.must(|tx| tx.plan_of(&self.run));
-        for (name, row) in self.rows.iter().filter(|(_, row)| matches!(row.state, State::Cancelled | State::Queued | State::Blocked)) {
+        for (name, row) in self
+            .rows
+            .iter()
+            .filter(|(_, row)| matches!(row.state, State::Cancelled | State::Queued | State::Blocked))
+        {
             let spec = &plan.steps[plan.positions[&*name.step]].spec;
-            let is_owed = !name.undo && spec.undo.is_some() && self.has_happened(name);
-            assert!(!is_owed || (row.finishing && row.failures >= spec.retry.attempts), "{name:?} was not undone");
+            let own = Name { item: None, ..name.clone() };
+            let is_owed =
+                !name.undo && spec.undo.is_some() && self.has_happened(name) && !self.rows[&own].is_blocked;
+            assert!(
+                !is_owed || (row.finishing && row.failures >= spec.retry.attempts),
+                "{name:?} was not undone"
+            );
         }
     }
 }

@@ -52,7 +52,9 @@ impl Case {
         let accepted = match view.waiting_on.first() {
             Some(wait) if wait.kind == WaitKind::Effect => self.resolve(wait),
             Some(wait) if wait.kind == WaitKind::Signal => self.signal(),
-            Some(wait) if wait.kind == WaitKind::Pause => self.types("resume", |tx| tx.set_paused(&run, false)),
+            Some(wait) if wait.kind == WaitKind::Pause => {
+                self.types("resume", |tx| tx.set_paused(&run, false))
+            }
             Some(wait) if wait.kind != WaitKind::Undo => panic!("nothing makes it wait for {wait:?}"),
             _ if view.steps.iter().filter_map(|step| step.error.as_ref()).any(lacks_items) => {
                 let mut steps = self.steps.clone();
