@@ -12,7 +12,8 @@ use super::output::{count, one_line, safe};
 /// Without `--all`, a report shows at most this much.
 const MAX_STEPS: usize = 40;
 const MAX_DETAILS: usize = 10;
-const MAX_OUTPUT_CHARS: usize = 400;
+const MAX_OUTPUT_CHARS: usize = 160;
+const MAX_REQUEST_CHARS: usize = 400;
 
 pub fn exit_for(view: &RunView) -> Exit {
     match view.run.status {
@@ -86,14 +87,8 @@ pub fn render(view: &RunView, all: bool) -> String {
         let items = items.get(&*step.id);
         let mark = if step.undone { style("↩").dim() } else { mark(step.status) };
         lines.push(format!("{mark} {:width$}  {}", step.id, headline(step, items)));
-        let mut details = details(step, all);
-        // A list's items show their own outputs, unless they are too many to be shown.
-        let shows_output = all || items.is_none() || last >= MAX_STEPS;
-        if shows_output && !step.output.is_null() && step.output != "" && !is_unseen(step) {
-            let whole = all || (*index == last && view.output.is_null());
-            details.push(format!("output: {}", preview(&step.output, whole)));
-        }
-        lines.extend(details.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
+        let body = body(view, *index, items.is_some(), all);
+        lines.extend(body.iter().flat_map(|detail| detail.lines()).map(|line| format!("    {line}")));
     }
     if shown.len() <= last {
         lines.push(format!("  and {}; `--all` shows them", count(last + 1 - shown.len(), "more step")));
@@ -117,6 +112,25 @@ pub fn render(view: &RunView, all: bool) -> String {
     lines.join("\n")
 }
 
+/// What stands under a step's headline.
+fn body(view: &RunView, index: usize, has_items: bool, all: bool) -> Vec<String> {
+    let step = &view.steps[index];
+    if has_items && is_unseen(step) {
+        return Vec::new();
+    }
+    let mut lines = details(step, all);
+    lines.extend(is_half_done(step, view.run.status).then(|| {
+        format!("{} it did not finish, so no undo covers what it applied", style("warning:").yellow())
+    }));
+    // Items show their own outputs, unless they are too many to be shown.
+    let shows_output = all || !has_items || view.steps.len() > MAX_STEPS;
+    if shows_output && !step.output.is_null() && step.output != "" {
+        let is_result = index + 1 == view.steps.len() && view.output.is_null();
+        lines.push(format!("output: {}", preview(&step.output, all || is_result)));
+    }
+    lines
+}
+
 /// For each step that has items, how many of them have each status.
 fn items_by_step(view: &RunView) -> HashMap<&str, BTreeMap<&str, usize>> {
     let mut steps: HashMap<_, BTreeMap<_, _>> = HashMap::new();
@@ -129,6 +143,12 @@ fn items_by_step(view: &RunView) -> HashMap<&str, BTreeMap<&str, usize>> {
 
 fn is_unseen(step: &StepView) -> bool {
     step.error.as_ref().is_some_and(|error| error.code == Code::DryRun)
+}
+
+fn is_half_done(step: &StepView, run: Status) -> bool {
+    let stopped = |status| matches!(status, Status::Failed | Status::Cancelled);
+    let has_applied = step.effects.iter().any(|effect| effect.status == EffectStatus::Applied);
+    stopped(run) && stopped(step.status) && has_applied && !step.id.ends_with(".undo")
 }
 
 fn outcome(step: &StepView) -> &'static str {
@@ -160,13 +180,16 @@ fn headline(step: &StepView, items: Option<&BTreeMap<&str, usize>>) -> String {
     let mut parts = vec![coloured(step.status, word).to_string()];
     parts.extend(items.map(|items| {
         let tally: Vec<_> = items.iter().map(|(outcome, number)| format!("{number} {outcome}")).collect();
-        format!("{} ({})", count(items.values().sum::<usize>(), "item"), tally.join(", "))
+        let all = count(items.values().sum::<usize>(), "item");
+        if items.keys().eq([&word]) { all } else { format!("{all} ({})", tally.join(", ")) }
     }));
     parts.extend((step.attempts > step.round + 1).then(|| count(step.attempts, "attempt")));
     parts.extend(
         step.history
             .last()
             .filter(|last| last.status == step.status && !step.status.is_active())
+            // The last attempt of a wait or a loop says nothing of how long that took.
+            .filter(|_| step.module.is_some() && step.round == 0 && step.status != Status::Skipped)
             .map(duration),
     );
     parts.extend(step.reused_from.as_ref().map(|run| format!("its key gave the result of run {run}")));
@@ -218,7 +241,7 @@ fn details(step: &StepView, all: bool) -> Vec<String> {
     let whole = |call: &Vec<String>| {
         call.iter()
             .map(|line| {
-                one_line(&format!("{line:.*}", if all { usize::from(u16::MAX) } else { MAX_OUTPUT_CHARS }))
+                one_line(&format!("{line:.*}", if all { usize::from(u16::MAX) } else { MAX_REQUEST_CHARS }))
             })
             .collect::<Vec<_>>()
             .join("\n  ")
@@ -259,7 +282,8 @@ fn details(step: &StepView, all: bool) -> Vec<String> {
         step.metrics.iter().map(|(name, value)| format!("metric: {} = {value}", one_line(name))).collect(),
     );
     if let Some(error) = step.error.as_ref().filter(|error| error.code == Code::DryRun) {
-        lines.push(format!("the dry run sees no further: {}", one_line(&error.message)));
+        let why = if step.would_send.is_empty() { &error.message } else { "it needs the answer" };
+        lines.push(format!("the dry run sees no further: {}", one_line(why)));
     } else if let Some(error) = &step.error {
         lines.push(format!(
             "{} {}",

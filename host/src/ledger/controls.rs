@@ -5,7 +5,7 @@ use rusqlite::params;
 use super::RunRef;
 use super::endings::Success;
 use super::runs::wrong_state;
-use super::slots::{RunRow, RunSeq, Slot};
+use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::Tx;
 use crate::error::{Code, Error, Result};
 use crate::model::names::Digest;
@@ -62,19 +62,18 @@ impl Tx<'_> {
         if under_way && !self.has_step(run.seq, State::Failed)? && !self.has_step(run.seq, State::Diverged)? {
             return Ok(());
         }
-        self.reopen(run, asks)
+        self.reopen(run, asks, self.is_undoing(run.seq)?)
     }
 
-    /// Lets a run go on from where it stopped. One that stopped in its undo goes on undoing.
-    pub(super) fn reopen(&self, run: &RunRef, asks: &[Ask]) -> Result<()> {
+    /// Lets a run go on from where it stopped. One that stopped while `undoing` goes on with that.
+    pub(super) fn reopen(&self, run: &RunRef, asks: &[Ask], undoing: bool) -> Result<()> {
         self.ask(run.seq, asks)?;
         let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
-        let undoing = !self.open_undos(&row)?.is_empty();
         if !undoing {
             self.execute(
                 "UPDATE steps SET finishing = 0, failures = iif(status = 'failed', 0, failures), round_base = iif(status = 'failed', round, round_base)
-                 WHERE status IN ('failed', 'cancelled', 'pending', 'running') AND status <> 'succeeded' AND run = ?",
-                [run.seq],
+                 WHERE id BETWEEN ? AND ? AND (finishing OR status = 'failed')",
+                StepKey::range(run.seq),
             )?;
             self.recount(run.seq, &plan)?;
             self.execute(
@@ -122,21 +121,30 @@ impl Tx<'_> {
             return Err(wrong_state(run, row.state, "has ended already"));
         }
         self.execute("UPDATE runs SET paused = ? WHERE seq = ?", params![paused, run.seq])?;
-        self.release_paused(&self.run_row(run.seq)?, if paused { State::Pending } else { State::Paused })?;
+        let row = self.run_row(run.seq)?;
+        for &state in if paused { &[State::Pending, State::Sleeping][..] } else { &[State::Paused] } {
+            self.release_paused(&row, state)?;
+        }
         self.settle(run.seq)
     }
 
-    /// Looks again at where the steps in a state belong. A step keeps what is left of its back-off.
+    /// Looks again at where the steps in a state belong. A step keeps what is left of its back-off or timer.
     /// The caller settles the run.
     pub(super) fn release_paused(&self, run: &RunRow, state: State) -> Result<()> {
+        let plan = self.plan(run.plan)?;
         for slot in self.slots_in(run.seq, state)? {
             let finishing = state == State::Pending && run.has_stopped(slot);
             if !finishing && !self.has_committed(slot.key)? {
-                let left: i64 = self.value(
-                    "SELECT max(due - ?, 0) FROM steps WHERE id = ?",
+                let (left, has_timer): (i64, bool) = self.one(
+                    "SELECT max(due - ?1, 0), coalesce(wake > ?1, FALSE) FROM steps WHERE id = ?2",
                     params![self.now.steady, slot.key],
                 )?;
-                self.put(slot.key, run.ready(slot), left)?;
+                match run.ready(slot) {
+                    // Its signal may have come meanwhile.
+                    ready if slot.step(&plan).module.is_none() => self.put(slot.key, ready, 0)?,
+                    State::Pending if has_timer => self.put(slot.key, State::Sleeping, left)?,
+                    ready => self.put(slot.key, ready, left)?,
+                }
                 self.step_aside(slot.key)?;
             }
         }
@@ -175,11 +183,10 @@ impl Tx<'_> {
         }
         self.settle_as(&row, slot, State::Skipped, output)?;
         // Skipping what made a run fail lets it go on, unless it has begun to undo its work.
-        let untouched = !self.has_step(run.seq, State::Undone)?
-            && self.open_undos(&row)?.is_empty()
-            && slot.undoes.is_none();
+        let untouched =
+            !self.has_step(run.seq, State::Undone)? && !self.is_undoing(run.seq)? && slot.undoes.is_none();
         if row.stop == Some(Stop::Failing) && untouched && !self.has_step(run.seq, State::Failed)? {
-            return self.reopen(run, asks);
+            return self.reopen(run, asks, false);
         }
         self.settle(run.seq)
     }

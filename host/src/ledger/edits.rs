@@ -57,7 +57,7 @@ impl Tx<'_> {
             return Err(wrong_state(run, state, "its plan cannot be edited now"));
         }
         self.check_inputs(run, &new.plan)?;
-        let was_shown = !self.approvals(run)?.is_empty();
+        let (was_shown, undoing) = (!self.approvals(run)?.is_empty(), self.is_undoing(run.seq)?);
         for label in edit.abandon.iter().filter(|label| label.contains(['[', '.'])) {
             self.forget(self.find_step(run, label)?)?;
         }
@@ -84,7 +84,7 @@ impl Tx<'_> {
         )?;
         let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
         let finished: HashSet<usize> = done.filter_map(|row| positions[row.node as usize]).collect();
-        self.reopen(run, asks)?;
+        self.reopen(run, asks, undoing)?;
         self.check_doubts(run.seq, &new.plan)?;
         rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;
         Ok(differences(&old, &new.plan, &positions, |node| finished.contains(&node)))

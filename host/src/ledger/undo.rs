@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::slots::{RunRow, Slot, StepKey};
+use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::Tx;
 use crate::error::Result;
 use crate::model::state::State;
@@ -16,15 +16,20 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// The undos of a run that have begun and are not done.
-    pub(super) fn open_undos(&self, run: &RunRow) -> Result<Vec<(StepKey, State)>> {
-        self.all("SELECT id, status FROM steps WHERE run = ? AND undoes IS NOT NULL AND status NOT IN ('succeeded', 'skipped')", [run.seq])
+    /// Whether an undo has begun and is not done.
+    pub(super) fn is_undoing(&self, run: RunSeq) -> Result<bool> {
+        // Two ranges of the index, since `<>` would read every undo that has succeeded.
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM steps INDEXED BY undos WHERE run = ?1 AND undoes IS NOT NULL AND status < 'succeeded' AND status <> 'skipped')
+                 OR EXISTS (SELECT 1 FROM steps INDEXED BY undos WHERE run = ?1 AND undoes IS NOT NULL AND status > 'succeeded')",
+            [run],
+        )
     }
 
     /// Queues the next piece of compensation of a run that is at rest, and says whether there was one.
     pub(super) fn undo_next(&self, run: &RunRow) -> Result<bool> {
         // What came before a step that could not be undone may be what that step rests on.
-        if !self.open_undos(run)?.is_empty() {
+        if self.is_undoing(run.seq)? {
             return Ok(false);
         }
         if self.finish_cut_short(run)? {

@@ -52,9 +52,16 @@ fn a_failure_starts_no_further_item_and_a_retry_does_the_rest() {
         statuses(&run, ["each", "each[0]", "each[1]", "each[2]"]),
         ["failed", "succeeded", "failed", "skipped"]
     );
-    assert!(run.0["error"]["message"].as_str().unwrap().contains("each[1]"));
     s.retry(0, run.id());
     assert_eq!(s.posts(), ["/a", "/b", "/b", "/c"]);
+}
+
+#[test]
+fn the_error_of_the_run_is_that_of_the_item_that_failed() {
+    let s = Scene::new();
+    s.plan([broken("each").with("for_each", json!([1]))]);
+    let error = s.exits(1, "--json run plan.json").error("step-error");
+    assert!(error["message"].as_str().unwrap().contains("each[0]"));
 }
 
 #[test]

@@ -41,6 +41,8 @@ fn the_pause_between_rounds_is_a_durable_timer() {
     s.plan([s.sender("poll").with("repeat", json!({ "until": false, "max": 2, "every": "1h" }))]);
     let id = s.submit();
     assert_eq!(s.work(&id).waits(), ["timer"]);
+    s.exits(0, &format!("pause {id}"));
+    assert_eq!(s.exits(0, &format!("--json resume {id}")).report().waits(), ["timer"]);
     assert_eq!((s.work(&id).status(), s.server.count("/poll")), ("waiting", 1));
 }
 

@@ -170,3 +170,24 @@ fn the_grants_of_an_undo_are_approved_with_the_plan() {
     s.exits(0, &format!("approve {}", run.id()));
     assert_eq!((s.work(run.id()).status(), other.count("/un-a")), ("failed", 1));
 }
+
+#[test]
+fn an_edit_that_abandons_a_failed_undo_goes_on_undoing() {
+    let s = Scene::new();
+    let b = |ops: Vec<Value>| s.undone_by(s.sender("b"), ops);
+    let id = parked(&s, [s.undoable("a"), b(vec![s.effect("/wrong"), op("trap")])]);
+    s.exits(0, &format!("cancel {id}"));
+    assert_eq!(s.work(&id).waits(), ["undo"]);
+    s.plan([s.undoable("a"), b(vec![s.effect("/un-b")]), s.sender("never")]);
+    assert_eq!(s.edit(1, &id, "--abandon b.undo").report().status(), "cancelled");
+    assert_eq!(s.posts(), ["/a", "/b", "/wrong", "/un-b", "/un-a"]);
+}
+
+#[test]
+fn a_step_that_failed_after_its_effect_is_not_undone_and_the_report_says_so() {
+    let s = Scene::new();
+    let b = once(s.probe("b", [s.effect("/b"), op("trap")]));
+    s.plan([s.undoable("a"), s.undone_by(b, [s.effect("/un-b")])]);
+    s.exits(1, "run plan.json").mentions("no undo covers what it applied");
+    assert_eq!(s.posts(), ["/a", "/b", "/un-a"]);
+}
