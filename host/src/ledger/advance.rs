@@ -95,6 +95,9 @@ impl Tx<'_> {
         let (before, after) = loop {
             let run = self.run_row(seq)?;
             let mut most_urgent = self.most_urgent(seq, true)?;
+            if most_urgent == Some(State::Paused) && self.pass_kept(&run)? {
+                continue;
+            }
             let mut has_failure =
                 most_urgent == Some(State::Failed) || (run.undoes && self.has_step(seq, State::Failed)?);
             if has_failure && run.stop.is_none() && self.tries_every_item(&run)? {
@@ -118,6 +121,18 @@ impl Tx<'_> {
             self.news.borrow_mut().at_rest.push(seq);
         }
         Ok(())
+    }
+
+    /// A step whose result stands starts no attempt, so a pause does not hold it. Says whether there was one.
+    fn pass_kept(&self, run: &RunRow) -> Result<bool> {
+        let kept: Vec<Slot> = self.all(
+            "UPDATE steps INDEXED BY steps_open SET status = kept, kept = NULL
+             WHERE status = 'paused' AND status <> 'succeeded' AND run = ? AND kept IS NOT NULL RETURNING id, node, item, undoes",
+            [run.seq],
+        )?;
+        let plan = self.plan(run.plan)?;
+        kept.iter().try_for_each(|slot| self.advance(run, &plan, *slot, None))?;
+        Ok(!kept.is_empty())
     }
 
     fn most_urgent(&self, run: RunSeq, with_failures: bool) -> Result<Option<State>> {

@@ -44,6 +44,17 @@ fn a_pause_lets_an_attempt_end_and_outlives_the_worker() {
 }
 
 #[test]
+fn a_pause_passes_over_a_step_that_was_skipped_ahead() {
+    let s = Scene::new();
+    s.plan([s.sender("a"), s.sender("b"), s.sender("c")]);
+    let id = s.submit();
+    for command in [format!("pause {id}"), format!("skip {id} b"), format!("skip {id} a")] {
+        s.exits(0, &command);
+    }
+    assert_eq!(s.work(&id).0["waiting_on"][0]["step"], "c");
+}
+
+#[test]
 fn a_paused_run_says_so_while_it_waits_and_keeps_its_signal() {
     let s = Scene::new();
     s.plan([wait_for("ok", "review"), s.sender("after")]);
