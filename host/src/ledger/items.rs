@@ -64,6 +64,7 @@ impl Tx<'_> {
         )?;
         match unmet {
             0 => self.gather(&run, &lease.context.plan, node)?,
+            _ if run.stop.is_some() => self.cancel_begun_items(run.seq)?,
             _ => self.top_up(&run, &lease.context.plan, node)?,
         }
         self.settle(run.seq)
