@@ -11,6 +11,7 @@ mod effects;
 mod examples;
 mod files;
 mod governance;
+mod flow;
 mod home;
 mod keys;
 mod leases;
