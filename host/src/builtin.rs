@@ -19,4 +19,4 @@ macro_rules! builtins {
     };
 }
 
-pub static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| builtins!("http", "tool"));
+pub static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| builtins!("agent", "http", "tool"));
