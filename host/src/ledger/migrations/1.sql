@@ -238,3 +238,19 @@ CREATE TABLE audit (
     subject   TEXT NOT NULL,
     detail    TEXT NOT NULL
 ) STRICT;
+
+-- Each plan that a state file of `stepwell check` has held. The last row of a path is the one that counts.
+CREATE TABLE sequences (
+    seq       INTEGER PRIMARY KEY AUTOINCREMENT,
+    run       TEXT NOT NULL UNIQUE,   -- the id of a run that may not exist yet, or any more
+    namespace TEXT NOT NULL,
+    path      TEXT NOT NULL,
+    record    TEXT NOT NULL
+) STRICT;
+CREATE INDEX sequences_by_path ON sequences (namespace, path);
+
+CREATE TABLE sequence_versions (
+    sequence    INTEGER NOT NULL,
+    fingerprint BLOB NOT NULL,
+    PRIMARY KEY (sequence, fingerprint)
+) STRICT, WITHOUT ROWID;
