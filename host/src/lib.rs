@@ -16,6 +16,7 @@
 // Each of these imports only from those below it.
 mod api;
 
+mod sequencer;
 mod worker;
 
 mod registry;
@@ -38,7 +39,8 @@ mod error;
 
 pub use api::{
     AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, MissingGrant, NewTool,
-    PlanSource, PolicyView, Ranked, Resolution, Stepwell, Submission, Validation, Word, read_file,
+    PlanSource, PolicyView, Ranked, Resolution, Sequencer, Standing, Stepwell, Submission, Validation, Word,
+    read_file,
 };
 pub use error::{Blame, Code, Error, Result};
 pub use files::{Change, ChangeKind, Kept, Whose};
@@ -63,6 +65,7 @@ pub use model::tool::Tool;
 pub use model::units::{Size, Span};
 pub use registry::MAX_MODULE;
 pub use secrets::MAX_SECRET;
+pub use sequencer::{Phase, Variables};
 pub use worker::Worker;
 
 /// Runs work that blocks, away from the threads that guests share.

@@ -8,6 +8,7 @@ mod modules;
 mod oversight;
 mod plans;
 mod runs;
+mod sequencer;
 mod workspace;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ pub use self::compare::{Comparison, Ranked};
 pub use self::modules::{AddOptions, Added};
 pub use self::oversight::{AuditHead, PolicyView, Word};
 pub use self::plans::{MissingGrant, PlanSource, Submission, Validation};
+pub use self::sequencer::{Sequencer, Standing};
 pub use self::workspace::Entry;
 use crate::error::Result;
 use crate::home::{Home, PolicyFile};

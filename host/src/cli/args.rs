@@ -63,6 +63,8 @@ pub enum Command {
         #[command(flatten)]
         work: WorkArgs,
     },
+    /// The heartbeat of an agent-step-sequencer state file: run its steps that are left
+    Check(super::check::CheckArgs),
     /// Find every mistake in a plan, and the grants that would need approval
     Validate { plan: PathBuf },
     /// List runs, newest first

@@ -5,6 +5,7 @@ mod advice;
 mod answers;
 mod args;
 mod capabilities;
+mod check;
 mod compare;
 mod feed;
 mod modules;
@@ -119,6 +120,7 @@ impl Session {
             Command::Submit { plan } => self.submit(plan).await,
             Command::Work { until_idle, work } => self.work(until_idle, &work).await,
             Command::Retry(args) => self.retry(args).await,
+            Command::Check(args) => self.check(args).await,
             Command::Validate { plan } => self.validate(&plan).await,
             Command::List { status, limit } => self.list(status, limit).await,
             Command::Show { run, all } => self.show(&run, all).await,
