@@ -25,6 +25,7 @@ mod replay;
 mod reruns;
 mod sandbox;
 mod secrets;
+mod sequencer;
 mod stopping;
 mod syncs;
 mod tool_processes;
