@@ -133,7 +133,7 @@ impl StateFile {
             Some(_) => error,
         })?;
         let mut problems = Problems::default();
-        let Some(head) = problems.decode::<Head>(without_nulls(&value), Place::default) else {
+        let Some(head) = problems.decode::<Head>(tidied(&value), Place::default) else {
             return Err(report(&document, problems).expect_err("what is not decoded has a problem"));
         };
         let definitions = head.plan.steps.unwrap_or_default();
@@ -242,12 +242,15 @@ fn part<T: Default + serde::de::DeserializeOwned>(
     problems: &mut Problems,
 ) -> T {
     let given = table.get(id).filter(|value| !value.is_null());
-    given.and_then(|value| problems.decode(without_nulls(value), || place.clone())).unwrap_or_default()
+    given.and_then(|value| problems.decode(tidied(value), || place.clone())).unwrap_or_default()
 }
 
-/// A field that is null is one that is left out.
-fn without_nulls(table: &Value) -> Value {
-    let mut table = table.clone();
-    table.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    table
+/// A field that is null is one that is left out, and `1.0` is a whole number.
+fn tidied(table: &Value) -> Value {
+    let Some(fields) = table.as_object() else { return table.clone() };
+    let whole = |value: &Value| value.as_f64().filter(|number| *number == f64::from(*number as u32));
+    let given = fields.iter().filter(|(_, value)| !value.is_null());
+    given
+        .map(|(key, value)| (key, whole(value).map_or_else(|| value.clone(), |number| json!(number as u32))))
+        .collect()
 }

@@ -123,7 +123,7 @@ fn a_half_finished_plan_goes_on_and_no_done_step_runs() {
         "b": {"status": "FAILED", "tries": 2, "error": "no route", "lastRunIso": "2026-01-05T10:00:00+00:00"},
         "c": {"status": "DONE", "tries": 2, "stdout": "earlier"},
     });
-    let d = Desk::new(plan(&["a", "b", "c", "d"]).with("currentStep", 1).with("stepRuns", runs.clone()));
+    let d = Desk::new(plan(&["a", "b", "c", "d"]).with("currentStep", 1.0).with("stepRuns", runs.clone()));
     d.check();
     d.assert_done("b d");
     assert!(d.prompts()[0].contains("no route"));
