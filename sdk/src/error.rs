@@ -34,6 +34,19 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// A file that is missing or not granted will be so in the next attempt too.
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::permanent("io", cause)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        Self::permanent("json", cause)
+    }
+}
+
 impl From<Error> for Failure {
     fn from(Error { code, message, retry }: Error) -> Self {
         Self { code, message, retry }

@@ -1,15 +1,15 @@
 //! Write Stepwell steps in Rust.
 //!
-//! A step is a `cdylib` crate, built for `wasm32-wasip2`, that names one function with [`step!`]:
+//! A step is a `cdylib` crate, built for `wasm32-wasip2`, that marks one function with [`step`]:
 //!
 //! ```no_run
 //! use stepwell_sdk::{Error, http};
 //!
+//! /// Fetches a JSON document.
+//! #[stepwell_sdk::step(grants = { http = [{ url = "https://api.shop.test/" }] })]
 //! fn fetch(url: String) -> Result<serde_json::Value, Error> {
 //!     http::get(url).send()?.success()?.json()
 //! }
-//!
-//! stepwell_sdk::step!(fetch);
 //! # fn main() {}
 //! ```
 //!
@@ -17,14 +17,14 @@
 
 mod context;
 mod error;
-mod export;
+#[doc(hidden)]
+pub mod export;
 pub mod http;
 pub mod tools;
 
 pub use context::{metric, previous_error, progress};
 pub use error::Error;
-#[doc(hidden)]
-pub use export::run as __run;
+pub use stepwell_sdk_macros::step;
 
 #[doc(hidden)]
 pub mod bindings {

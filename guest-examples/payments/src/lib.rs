@@ -5,11 +5,12 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepwell_sdk::{Error, http};
 use uuid::Uuid;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Input {
     shop: String,
     order: String,
@@ -24,13 +25,15 @@ struct Refund<'a> {
     cents: u32,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 struct Payment {
     id: u64,
     reference: String,
     cents: u32,
 }
 
+/// Pays a refund, then confirms it.
+#[stepwell_sdk::step]
 fn refund(Input { shop, order, cents }: Input) -> Result<Payment, Error> {
     let now =
         SystemTime::now().duration_since(UNIX_EPOCH).map_err(|cause| Error::retryable("clock", cause))?;
@@ -48,5 +51,3 @@ fn refund(Input { shop, order, cents }: Input) -> Result<Payment, Error> {
     stepwell_sdk::metric("refunded_cents", confirmed.cents.into());
     Ok(confirmed)
 }
-
-stepwell_sdk::step!(refund);

@@ -26,6 +26,7 @@ fn previous_code() -> Option<String> {
     stepwell_sdk::previous_error().map(|error| error.code)
 }
 
+#[stepwell_sdk::step]
 fn act(mut input: Input) -> Result<Value, Error> {
     for (name, value) in &input.metrics {
         stepwell_sdk::metric(name, *value);
@@ -56,5 +57,3 @@ fn act(mut input: Input) -> Result<Value, Error> {
         None => Ok(json!({"echo": input.echo, "error_before": before, "error_after": previous_code()})),
     }
 }
-
-stepwell_sdk::step!(act);
