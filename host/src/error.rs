@@ -73,6 +73,9 @@ codes! {
     PinWrong "pin-wrong" "The PIN is wrong.",
     PinLocked "pin-locked" "After wrong guesses, the next one has to wait.",
     TokenRefused "token-refused" "The token is unknown, expired or not for this action.",
+    ProjectInvalid "project-invalid" "The folder is not a step project, or one of its files has a mistake.",
+    ToolchainMissing "toolchain-missing" "A program that the build needs is not installed.",
+    BuildFailed "build-failed" "The step's code does not build, or its tools could not be installed.",
     EditRefused "edit-refused" "The edited plan would lose track of effects that were made.",
     ;
     Step:

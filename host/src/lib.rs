@@ -14,6 +14,8 @@
 //! ```
 
 // Each of these imports only from those below it.
+pub mod authoring;
+
 mod api;
 
 mod worker;

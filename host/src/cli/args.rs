@@ -135,6 +135,8 @@ pub enum Command {
         #[arg(value_parser = ["plan", "policy"], default_value = "plan")]
         of: String,
     },
+    #[command(flatten)]
+    Authoring(super::authoring::AuthoringCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

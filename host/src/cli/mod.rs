@@ -4,6 +4,7 @@ mod access;
 mod advice;
 mod answers;
 mod args;
+mod authoring;
 mod capabilities;
 mod compare;
 mod feed;
@@ -135,6 +136,7 @@ impl Session {
             Command::Get { run, path, out } => self.get(&run, &path, out).await,
             Command::Secret(command) => self.secret(command).await,
             Command::Tool(command) => self.tool(command).await,
+            Command::Authoring(command) => self.author(command).await,
             Command::Completions { .. } | Command::Schema { .. } => {
                 unreachable!("it needs no home, and was answered before one was opened")
             }
