@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_COMMAND_ADAPTER,
 };
-use wasmparser::Parser;
+use wasmparser::{KnownCustom, Parser, Payload};
 use wasmtime::component::Component;
 
 use super::Sandbox;
@@ -63,6 +63,14 @@ fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
         )
         .hint("build it for WASI, for example with `cargo build --target wasm32-wasip2`"));
     }
+    if claims_all_memory(wasm) {
+        return Err(invalid(
+            "it is Go's `wasip1` output, whose runtime takes all of the memory for its heap, and would \
+             overwrite the pages that the adapter to WASI 0.2 keeps there"
+                .into(),
+        )
+        .hint("build a WASI 0.2 component instead, for example with `tinygo build -target=wasip2`"));
+    }
     let wrapped =
         wit_component::ComponentEncoder::default().validate(true).module(wasm).and_then(|encoder| {
             encoder
@@ -74,4 +82,25 @@ fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
             "it must be whole, export `_start` and `memory`, and import only from `wasi_snapshot_preview1`",
         )
     })
+}
+
+/// The adapter takes its pages from a module's `cabi_realloc`, or else grows the memory. Go's `sbrk` assumes
+/// that nothing else does so.
+fn claims_all_memory(module: &[u8]) -> bool {
+    let (mut from_go, mut lends_memory) = (false, false);
+    for payload in Parser::new(0).parse_all(module).map_while(Result::ok) {
+        match payload {
+            Payload::ExportSection(exports) => {
+                lends_memory = exports.into_iter().flatten().any(|export| export.name == "cabi_realloc");
+            }
+            Payload::CustomSection(section) => {
+                if let KnownCustom::Producers(fields) = section.as_known() {
+                    let mut tools = fields.into_iter().flatten().flat_map(|field| field.values).flatten();
+                    from_go |= tools.any(|tool| tool.name == "Go cmd/compile");
+                }
+            }
+            _ => {}
+        }
+    }
+    from_go && !lends_memory
 }
