@@ -2,6 +2,7 @@
 
 mod support;
 
+mod authoring;
 mod builtin;
 mod ceilings;
 mod cli;
