@@ -1,5 +1,6 @@
 """The module `python`: it runs the script that a plan gives."""
 
+import importlib
 import linecache
 import sys
 from types import ModuleType
@@ -32,4 +33,5 @@ class WitWorld(wit_world.WitWorld):
 
 
 stepwell_runtime.prepare()
+importlib.import_module("requests")
 stepwell_runtime.seal()

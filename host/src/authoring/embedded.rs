@@ -45,8 +45,8 @@ pub const PYTHON_RUNTIME: Files = files! {
     "embedded/runtimes/python": [
         "requirements.txt", "stepwell_project.py", "stepwell_runner.py",
         "stepwell_runtime/__init__.py", "stepwell_runtime/concurrency.py", "stepwell_runtime/execution.py",
-        "stepwell_runtime/library.py", "stepwell_runtime/tls.py", "stepwell_runtime/web.py",
-        "stepwell_runtime/zones.py",
+        "stepwell_runtime/library.py", "stepwell_runtime/packages.py", "stepwell_runtime/tls.py",
+        "stepwell_runtime/web.py", "stepwell_runtime/zones.py",
         "wit/worlds.wit", "wit/deps/clocks.wit", "wit/deps/http.wit", "wit/deps/io.wit",
     ],
 };

@@ -4,7 +4,7 @@ import gc
 import io
 import sys
 
-from . import concurrency, library, web, zones
+from . import concurrency, library, packages, web, zones
 
 
 def prepare() -> None:
@@ -19,6 +19,7 @@ def prepare() -> None:
 
 def seal() -> None:
     """Call this last."""
+    packages.adapt()
     library.close()
     # A collection writes to every object that it visits, and each page written is copied in every step.
     gc.collect()

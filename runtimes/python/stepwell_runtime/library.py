@@ -32,8 +32,8 @@ class _Closed:
             reason = "this part of the standard library is not available in a step"
         else:
             reason = (
-                "a step has only the standard library (for HTTP, urllib.request), `stepwell`, "
-                "and what its project imports at the top of a file"
+                "a script has only the standard library, `requests` and `stepwell`; "
+                "a project also has what it imports at the top of a file"
             )
         raise ModuleNotFoundError(f"No module named {name!r}: {reason}", name=name)
 

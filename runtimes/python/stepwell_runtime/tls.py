@@ -5,6 +5,8 @@ The host verifies every certificate, whatever a context says.
 
 CERT_NONE, CERT_OPTIONAL, CERT_REQUIRED = range(3)
 PROTOCOL_TLS_CLIENT = 16
+# urllib3 reads this when it is imported.
+OPENSSL_VERSION = "none"
 
 
 class SSLError(OSError):

@@ -58,7 +58,7 @@ def _unchunk(stream: io.BytesIO) -> bytes:
     return b"".join(chunks)
 
 
-def _connect(connection: http.client.HTTPConnection) -> None:
+def connect(connection: http.client.HTTPConnection) -> None:
     scheme = "https" if connection.default_port == http.client.HTTPS_PORT else "http"
     host = f"[{connection.host}]" if ":" in connection.host else connection.host.encode("idna").decode()
     port = "" if connection.port == connection.default_port else f":{connection.port}"
@@ -75,6 +75,6 @@ class HTTPSConnection(http.client.HTTPConnection):
 
 def install() -> None:
     """Must run before `urllib.request` is imported, which looks for https once."""
-    http.client.HTTPConnection.connect = _connect  # type: ignore[assignment]
+    http.client.HTTPConnection.connect = connect  # type: ignore[assignment]
     vars(http.client).update(HTTPSConnection=HTTPSConnection, _create_https_context=tls.SSLContext)
     sys.modules["ssl"] = tls

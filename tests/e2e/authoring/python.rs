@@ -67,7 +67,7 @@ fn each_way_to_fail_is_named_with_the_scripts_own_lines() {
         ("raises", ("exception", 3), "line 2, in inner"),
         ("syntax", ("script-invalid", 1), "line 2"),
         ("nameless", ("script-invalid", 1), "def main(input)"),
-        ("package", ("script-invalid", 1), "No module named 'numpy': a step has only the standard library"),
+        ("package", ("script-invalid", 1), "No module named 'numpy': a script has only the standard library"),
         ("output", ("output-invalid", 1), "type object"),
         ("exits", ("exit", 3), "no rows"),
         ("own", ("declined", 1), "no funds"),
@@ -90,4 +90,19 @@ fn type_hints_turn_json_into_values_and_back() {
     assert_eq!(schema["required"], json!(["due", "kind", "lines"]));
     assert_eq!(schema["properties"]["kind"], json!({"enum": ["plain", "rush"]}));
     assert_eq!(schema["properties"]["lines"]["items"]["required"], json!(["price"]));
+}
+
+#[test]
+fn requests_works_over_https() {
+    let (server, authority) = Server::start_tls();
+    let s = with_runtime("python", server);
+    s.write("root.pem", authority);
+    s.config(&format!("ca_roots = ['{}/root.pem']", s.dir.display()));
+    s.server.script("/rows?page=2", [Reply::body(r#"["é"]"#)]);
+    s.server.script("/missing", [Reply::status(404)]);
+    s.plan([script(&s, "a", "python", include_str!("scripts/sessions.py"))]);
+    let run = s.run(0);
+    assert_eq!(run.output("a"), &json!([["é"], "/pay 1", "/pay 2", "HTTPError", "ConnectionError"]));
+    assert_eq!(s.server.received("/pay")[1].body, r#"{"n": 1}"#);
+    assert!(!s.exits(0, &format!("logs {}", run.id())).stdout.contains("Warning"));
 }
