@@ -12,6 +12,7 @@ import stepwell_runtime
 from stepwell import Step
 from stepwell_runtime.execution import execute
 
+sys.dont_write_bytecode = True
 stepwell_runtime.prepare()
 
 _main = getattr(importlib.import_module("step"), "main", None)

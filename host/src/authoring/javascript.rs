@@ -112,8 +112,14 @@ impl Stage {
             "-d",
             "fetch-event",
         ]);
-        let printed = run(&mut jco, "build the module")?;
+        let printed = run(&mut jco, "build the module").map_err(without_jcos_frames)?;
         let built = self.runtime().join("out.wasm");
         Ok((fs::read(&built).map_err(unusable(&built))?, printed))
     }
+}
+
+fn without_jcos_frames(error: Error) -> Error {
+    let lines =
+        error.message.lines().filter(|line| !(line.starts_with("    at ") && line.contains("file://")));
+    Error::new(error.code, lines.collect::<Vec<_>>().join("\n"))
 }

@@ -16,7 +16,13 @@ from wit_world.imports.stepwell_step_types import Failure
 from stepwell import Step, StepError
 from stepwell._values import to_json
 
-_OWN_FILES = ("/stepwell_runtime/", "/stepwell_runner.py", "/stepwell_project.py", "/stepwell/")
+_PLUMBING = (
+    "/python/asyncio/",
+    "/stepwell_runtime/",
+    "/stepwell_runner.py",
+    "/stepwell_project.py",
+    "/stepwell/",
+)
 _VARIADIC = 0x04
 
 
@@ -60,7 +66,7 @@ def _explain(error: BaseException) -> Failure:
     if isinstance(error, StepError):
         return Failure(str(error.code), error.message, bool(error.retry))
     report = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in report.stack if not any(own in frame.filename for own in _OWN_FILES)]
+    frames = [frame for frame in report.stack if not any(part in frame.filename for part in _PLUMBING)]
     report.stack = traceback.StackSummary.from_list(frames)
     # componentize-py mounts each folder of sources under a number.
     trace = re.sub(r'(?<=File ")/\d+/', "", "".join(report.format()))

@@ -41,7 +41,7 @@ pub fn problems(expected: &Expected, take: &Take) -> Vec<String> {
         }
         (Err(error), Some(wanted)) if [code(error), error.code.as_str()].contains(&wanted.as_str()) => None,
         (Err(error), Some(wanted)) => {
-            Some(format!("expected the error `{wanted}`, got `{}`: {error}", code(error)))
+            Some(format!("expected the error `{wanted}`, got `{}`: {error}", error.code))
         }
         (Err(error), None) => Some(format!("the step failed with `{}`: {error}", error.code)),
     };
