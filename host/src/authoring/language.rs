@@ -76,18 +76,19 @@ impl Runtime {
     }
 
     fn build_once(self, home: &Path) -> Result<Vec<u8>> {
-        let (sources, build): (_, fn(&Path) -> Result<Vec<u8>>) = match self {
-            Self::Python => ([embedded::PYTHON_RUNTIME, embedded::PYTHON_SDK], python::runner),
-            Self::JavaScript => {
-                ([embedded::JAVASCRIPT_RUNTIME, embedded::JAVASCRIPT_SDK], javascript::runner)
-            }
+        let sources = match self {
+            Self::Python => [embedded::PYTHON_RUNTIME, embedded::PYTHON_SDK],
+            Self::JavaScript => [embedded::JAVASCRIPT_RUNTIME, embedded::JAVASCRIPT_SDK],
         };
         let folder = home.join("toolchains/runners");
         let kept = folder.join(format!("{}-{}.wasm", self.name(), embedded::version(&sources.concat())));
         if kept.exists() {
             return std::fs::read(&kept).map_err(unusable(&kept));
         }
-        let wasm = build(home)?;
+        let wasm = match self {
+            Self::Python => python::runner(home)?,
+            Self::JavaScript => javascript::runner(home)?,
+        };
         private_directory(&folder).map_err(|cause| Error::home(&folder, cause))?;
         write_private(&kept, &[&wasm]).map(|()| wasm)
     }

@@ -28,7 +28,12 @@ fn follow(language: &str) -> Scene {
                     .env("PATH", &path);
                 printed = Some(patiently(shell, 0));
             }
-            None => checked += text.lines().map(|line| printed.as_ref().unwrap().mentions(line)).count(),
+            None => {
+                for line in text.lines() {
+                    printed.as_ref().unwrap().mentions(line);
+                    checked += 1;
+                }
+            }
         }
     }
     assert!(checked >= 6, "the tutorial shows what its commands print");
