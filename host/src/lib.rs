@@ -41,8 +41,8 @@ mod error;
 
 pub use api::{
     AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, MissingGrant, NewTool,
-    PlanSource, PolicyView, Ranked, Resolution, Sequencer, Standing, Stepwell, Submission, Validation, Word,
-    read_file,
+    PlanSource, PolicyView, Ranked, Registered, Resolution, Sequencer, Standing, Stepwell, Submission,
+    Validation, Word, read_file,
 };
 pub use error::{Blame, Code, Error, Result};
 pub use files::{Change, ChangeKind, Kept, Whose};

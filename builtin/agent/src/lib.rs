@@ -22,6 +22,7 @@ struct Output {
     stdout: String,
 }
 
+#[stepwell_sdk::step]
 fn ask(input: Input) -> Result<Output, Error> {
     let reply = tools::call("agent", Some(&prompt(input)), &[])?;
     let [stdout, stderr] =
@@ -59,5 +60,3 @@ fn excerpt(text: &str) -> String {
     let (head, tail) = (text.floor_char_boundary(EXCERPT), text.ceil_char_boundary(text.len() - EXCERPT));
     format!("{} … {}", &text[..head], &text[tail..])
 }
-
-stepwell_sdk::step!(ask);

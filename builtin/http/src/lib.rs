@@ -8,6 +8,7 @@ use stepwell_sdk::Error;
 use input::Input;
 use output::Output;
 
+#[stepwell_sdk::step]
 fn send(input: Input) -> Result<Output, Error> {
     let response = input.request()?.send()?;
     let status = response.status;
@@ -19,5 +20,3 @@ fn send(input: Input) -> Result<Output, Error> {
         .map(Output::from)
         .map_err(|error| Error { retry: error.retry || status == 425, ..error })
 }
-
-stepwell_sdk::step!(send);

@@ -25,6 +25,7 @@ struct Output {
     stderr: String,
 }
 
+#[stepwell_sdk::step]
 fn call(input: Input) -> Result<Output, Error> {
     let reply = tools::call(&input.name, input.argument.as_deref(), input.stdin.as_bytes())?;
     let exit_code = reply.exit_code;
@@ -40,5 +41,3 @@ fn call(input: Input) -> Result<Output, Error> {
     }
     Ok(Output { exit_code, stdout, stderr })
 }
-
-stepwell_sdk::step!(call);

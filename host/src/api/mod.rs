@@ -19,7 +19,7 @@ pub use self::authority::Credential;
 pub use self::capabilities::NewTool;
 pub use self::compare::{Comparison, Ranked};
 pub use self::modules::{AddOptions, Added};
-pub use self::oversight::{AuditHead, PolicyView, Word};
+pub use self::oversight::{AuditHead, PolicyView, Registered, Word};
 pub use self::plans::{MissingGrant, PlanSource, Submission, Validation};
 pub use self::sequencer::{Sequencer, Standing};
 pub use self::workspace::Entry;

@@ -72,11 +72,13 @@ pub fn next(view: &RunView, all: bool) -> Option<String> {
     let unattended =
         !view.steps.iter().any(|step| step.status == Status::Running && !step.orphaned && step.attempts > 0);
     let undo_failed = view.waiting_on.iter().any(|wait| wait.kind == WaitKind::Undo);
-    advice.extend(match view.run.status {
-        _ if undo_failed => None,
+    let undone = if view.steps.iter().any(|step| step.undone) { " and not undone" } else { "" };
+    let file = view.state_file.as_deref().map(|file| one_line(&shlex::try_quote(file).unwrap_or_default()));
+    advice.extend(match view.run.status { _ if undo_failed => None,
+Status::Pending | Status::Running | Status::Failed if unattended && let Some(file) = file => Some(format!("To go on:\n  stepwell check {file}")),
         Status::Succeeded if view.run.dry_run => Some("This was a dry run: no effect was sent, and no file outside its workspace was changed.".into()),
-        Status::Failed => Some(format!("To see why, and to go on without repeating what is done:\n  stepwell logs {id}\n  stepwell retry {id} [--plan FILE]")),
-        Status::Cancelled => Some(format!("To go on after all, without repeating what is done:\n  stepwell retry {id}")),
+        Status::Failed => Some(format!("To see why, and to go on without repeating what is done{undone}:\n  stepwell logs {id}\n  stepwell retry {id} [--plan FILE]")),
+        Status::Cancelled => Some(format!("To go on after all, without repeating what is done{undone}:\n  stepwell retry {id}")),
         Status::Pending | Status::Running if unattended => Some(format!("Unless a worker is running, go on with:\n  stepwell retry {id}")),
         _ => None,
     });
@@ -113,7 +115,7 @@ fn for_wait(view: &RunView, wait: &Wait, all: bool) -> String {
         }
         WaitKind::Undo => format!(
             "THE RUN IS ONLY PARTLY UNDONE: {step} failed, and nothing before it was undone. Type one of:\n  \
-             stepwell retry {id} [--plan FILE]\n  stepwell skip {id} {step}    (once you have undone it yourself)"
+             stepwell retry {id} [--plan FILE]\n  stepwell skip {id} {step}    (leaves it as done, and undoes the rest)"
         ),
     }
 }

@@ -62,7 +62,9 @@ pub fn render(view: &RunView, all: bool) -> String {
         one_line(&run.plan),
         coloured(run.status, run.status).bold()
     )];
-    lines.extend(view.inputs.iter().map(|(name, value)| format!("  {name} = {}", preview(value, all))));
+    lines.extend(view.inputs.iter().map(|(name, value)| {
+        format!("  {name} = {}", super::advice::spelt_out(&preview(value, all).replace("\n  ", "\n")))
+    }));
     lines.push(String::new());
 
     let last = view.steps.len() - 1;

@@ -152,9 +152,9 @@ impl Session {
         else {
             return Ok(false);
         };
-        view.inputs
-            .iter()
-            .for_each(|(name, value)| note(&format!("The input {name} is {}", one_line(&value.to_string()))));
+        view.inputs.iter().for_each(|(name, value)| {
+            note(&format!("The input {name} is {}", advice::spelt_out(&value.to_string())))
+        });
         note(&advice::approval(wait, true));
         let id = Some(wait.id.clone());
         match confirm("Approve this, for this run?").await {

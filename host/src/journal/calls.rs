@@ -134,7 +134,7 @@ impl Journal {
             return Ok(exchange);
         }
         match permit.and_then(|permit| state.spend(&permit, &exchange, &call).map(|()| permit)) {
-            Ok(_) if exchange.is_effect() && self.lease.context.dry => {
+            Ok(_) if self.lease.context.dry && (exchange.is_effect() || self.is_unapproved(&call)) => {
                 charge.keep();
                 state.held_back.get_or_insert_with(|| call.clone());
                 self.would_send(call.lines());
@@ -170,6 +170,13 @@ impl Journal {
             }
         }
         Ok(exchange)
+    }
+
+    /// A dry run passes a step's gate unasked, so nothing but reads may leave from behind it.
+    fn is_unapproved(&self, call: &Call) -> bool {
+        let is_read =
+            matches!(call, Call::Http(request) if matches!(request.method.as_str(), "GET" | "HEAD"));
+        self.lease.step().spec.approve && !is_read
     }
 
     /// Gives an exchange its answer, with whether that is an observation, or else ends the attempt.

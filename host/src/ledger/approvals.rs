@@ -234,7 +234,7 @@ impl Tx<'_> {
     /// Anyone may retry a run, so a yes outlasts neither a cancellation nor the undoing of what it allowed.
     fn withdraw_spent_approvals(&self, run: &RunRow) -> Result<()> {
         let spent = run.stop == Some(Stop::Cancelled) || self.has_step(run.seq, State::Undone)?;
-        if spent && self.open_undos(run)?.is_empty() {
+        if spent && !self.is_undoing(run.seq)? {
             self.execute("UPDATE runs SET approved = NULL WHERE seq = ?", [run.seq])?;
             self.execute(
                 "UPDATE steps SET gate = NULL WHERE id BETWEEN ? AND ? AND gate IS NOT NULL",

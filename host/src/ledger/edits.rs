@@ -57,7 +57,7 @@ impl Tx<'_> {
             return Err(wrong_state(run, state, "its plan cannot be edited now"));
         }
         self.check_inputs(run, &new.plan)?;
-        let (was_shown, undoing) = (!self.approvals(run)?.is_empty(), self.is_undoing(run.seq)?);
+        let (was_shown, undoing) = (self.has_asked(run)?, self.is_undoing(run.seq)?);
         for label in edit.abandon.iter().filter(|label| label.contains(['[', '.'])) {
             self.forget(self.find_step(run, label)?)?;
         }
@@ -79,7 +79,7 @@ impl Tx<'_> {
         self.follow_renames(run.seq, edit, &new.plan)?;
         self.store_plan(new)?;
         self.execute(
-            "UPDATE runs SET plan = ?, careful = 1, recount = 1, edited_unapproved = ?, deadline = NULL WHERE seq = ?",
+            "UPDATE runs SET plan = ?, careful = 1, recount = 1, edited_unapproved = edited_unapproved OR ?, deadline = NULL WHERE seq = ?",
             params![new.digest, was_shown, run.seq],
         )?;
         let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
@@ -88,6 +88,17 @@ impl Tx<'_> {
         self.check_doubts(run.seq, &new.plan)?;
         rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;
         Ok(differences(&old, &new.plan, &positions, |node| finished.contains(&node)))
+    }
+
+    /// Whether a person may have read a question that is still open, though a retry may have queued its step again.
+    fn has_asked(&self, run: &RunRef) -> Result<bool> {
+        let [first, last] = StepKey::range(run.seq);
+        Ok(!self.approvals(run)?.is_empty()
+            || self.value(
+                "SELECT EXISTS (SELECT 1 FROM steps WHERE id BETWEEN ? AND ? AND status = 'pending'
+                    AND (gate IS NOT NULL OR EXISTS (SELECT 1 FROM effects WHERE journal = steps.journal AND status = 'held')))",
+                [first, last],
+            )?)
     }
 
     /// The run's inputs stay as they are, so the plan can read only those.

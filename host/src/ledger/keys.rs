@@ -6,7 +6,7 @@ use super::effects::{JournalId, Recorded};
 use super::endings::{Success, Verdict};
 use super::leases::Lease;
 use super::slots::RunSeq;
-use super::tx::Tx;
+use super::tx::{Json, Tx};
 use crate::error::{Code, Error, Result};
 use crate::model::grants::WORKSPACE;
 use crate::model::names::Digest;
@@ -32,8 +32,8 @@ impl Tx<'_> {
         };
         let (bound_to, performed_by): (Option<Digest>, Option<RunSeq>) =
             self.one("SELECT binding, performed_by FROM journals WHERE id = ?", [journal])?;
-        let state = KeyState {
-            held: self.is_held(Some(journal), Some(lease.key()))?,
+        let other_run = performed_by.filter(|run| *run != lease.slot.run());
+        let state = KeyState { held: self.is_held(Some(journal), Some(lease.key()))? || self.is_being_undone(journal, other_run)?,
             awaited: self.has_user(Some(journal), State::Pending, None)?,
             bound: self.value(
                 "SELECT EXISTS (SELECT 1 FROM effects WHERE journal = ? AND status IN ('applied', 'unknown'))",
@@ -50,8 +50,8 @@ impl Tx<'_> {
             KeyUse::Execute => return self.execute_under_key(journal, binding, state.matches),
             KeyUse::Wait => self.put_back(lease, State::Waiting, 0)?,
             KeyUse::Reuse => {
-                let (output, in_workspace): (_, bool) =
-                    self.one("SELECT output, in_workspace FROM journals WHERE id = ?", [journal])?;
+                let (output, Json(metrics), in_workspace): (_, _, bool) =
+                    self.one("SELECT output, metrics, in_workspace FROM journals WHERE id = ?", [journal])?;
                 if in_workspace && performed_by != Some(lease.slot.run()) {
                     let first = self.run_row(performed_by.unwrap_or_default())?.id;
                     return Err(Error::new(Code::KeyConflict, format!("run {first} has done this under the key `{key}`, and left files in its workspace that this run lacks"))
@@ -59,6 +59,7 @@ impl Tx<'_> {
                 }
                 return Ok(Opening::Reuse(Success {
                     output,
+                    metrics,
                     reused_from: performed_by,
                     ..Success::default()
                 }));
@@ -134,9 +135,10 @@ impl Tx<'_> {
         if success.reused_from.is_none() && success.verdict == Verdict::Succeeded {
             let in_workspace = lease.step().spec.grants.workspace
                 && success.files.changes.iter().any(|change| change.path.starts_with(WORKSPACE));
-            let result = params![lease.context.run.seq, in_workspace, success.output, journal];
+            let result =
+                params![lease.context.run.seq, in_workspace, success.output, Json(&success.metrics), journal];
             self.execute(
-                "UPDATE journals SET performed_by = ?, in_workspace = ?, output = ? WHERE id = ?",
+                "UPDATE journals SET performed_by = ?, in_workspace = ?, output = ?, metrics = ? WHERE id = ?",
                 result,
             )?;
         }

@@ -121,13 +121,15 @@ impl Tx<'_> {
             .and_then(own_error);
         let failed_undo = failed_undo
             .map(|error| Error { code: Code::UndoFailed, ..error.at("the run is only partly undone") });
-        let stopper = steps
-            .iter()
-            .find(|step| step.status == about.status && !step.tolerated && !step.status.is_active());
+        let stopper = steps.iter().find(|step| {
+            step.status == about.status && !step.tolerated && !step.status.is_active() && step.error.is_some()
+        });
         let error = failed_undo
             .or(stopped.map(Json::into_inner))
             .or(stopper.filter(|_| row.state != State::Succeeded).and_then(own_error));
-        Ok(RunView { run: about, inputs, output, error, waiting_on, steps })
+        let follows_file = plan.steps.iter().any(|step| step.spec.agent.is_some());
+        let state_file = plan.head.description.clone().filter(|_| follows_file);
+        Ok(RunView { run: about, inputs, output, error, waiting_on, steps, state_file })
     }
 
     fn approval_waits(&self, run: &RunRef) -> Result<Vec<Wait>> {

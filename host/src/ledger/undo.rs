@@ -2,6 +2,7 @@
 
 use rusqlite::params;
 
+use super::effects::JournalId;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::Tx;
 use crate::error::Result;
@@ -24,6 +25,17 @@ impl Tx<'_> {
                  OR EXISTS (SELECT 1 FROM steps INDEXED BY undos WHERE run = ?1 AND undoes IS NOT NULL AND status > 'succeeded')",
             [run],
         )
+    }
+
+    /// Whether this run has begun to undo what the journal holds, so that its result may not last.
+    pub(super) fn is_being_undone(&self, journal: JournalId, run: Option<RunSeq>) -> Result<bool> {
+        Ok(run.is_some()
+            && self.value(
+                "SELECT EXISTS (SELECT 1 FROM steps AS undo INDEXED BY undos
+             WHERE run = ? AND undoes IS NOT NULL AND status NOT IN ('succeeded', 'skipped')
+             AND (SELECT journal FROM steps WHERE id = undo.undoes) = ?)",
+                params![run, journal],
+            )?)
     }
 
     /// Queues the next piece of compensation of a run that is at rest, and says whether there was one.
@@ -70,10 +82,11 @@ impl Tx<'_> {
     /// After one that a person skipped, the step stays done.
     pub(super) fn mark_undone(&self, original: StepKey, undo: StepKey) -> Result<()> {
         self.execute("UPDATE steps SET finished = NULL WHERE id = ?", [original])?;
+        let journal = self.journal_of(original)?;
+        journal.map_or(Ok(()), |journal| self.wake(journal, None))?;
         if self.value::<State>("SELECT status FROM steps WHERE id = ?", [undo])? != State::Succeeded {
             return Ok(());
         }
-        let journal = self.journal_of(original)?;
         self.execute("UPDATE journals SET key = NULL WHERE id = ?", [journal])?;
         self.retire_journal(original)?;
         self.execute("UPDATE steps SET status = 'undone', kept = NULL WHERE id = ?", [original])?;

@@ -48,6 +48,9 @@ pub struct RunView {
     pub waiting_on: Vec<Wait>,
     /// Each step of the plan, followed by its items and its undos.
     pub steps: Vec<StepView>,
+    /// The sequencer's file, for a run that `check` drives.
+    #[serde(skip_serializing_if = "is_default")]
+    pub state_file: Option<String>,
 }
 
 impl RunView {

@@ -183,8 +183,9 @@ impl Call {
 
     /// All of it, for a person.
     pub fn lines(&self) -> Vec<String> {
-        let line = |label: &str, text: &[u8]| {
-            format!("{label}: {}", String::from_utf8_lossy(text).replace('\n', "\\n"))
+        let line = |label: &str, text: &[u8]| match std::str::from_utf8(text) {
+            Ok(text) if !text.contains('\n') => format!("{label}: {text}"),
+            _ => format!("{label}, escaped: {}", text.escape_ascii()),
         };
         match self {
             Self::Http(request) => {

@@ -113,7 +113,12 @@ impl Crew {
 
     async fn expand(&self, lease: &Lease, items: Vec<Value>) -> Result<Prepared> {
         items.iter().try_for_each(check_depth)?;
-        self.pass_gate(lease, || json!({ "items": items, "input": lease.step().spec.input })).await?;
+        let spec = &lease.step().spec;
+        self.pass_gate(
+            lease,
+            || json!({ "items": items, "input": spec.input, "args": spec.args, "env": spec.env }),
+        )
+        .await?;
         let (lease, items): (_, Vec<String>) = (lease.clone(), items.iter().map(Value::to_string).collect());
         // An empty list is done at once, which must be synced.
         self.outside

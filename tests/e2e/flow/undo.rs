@@ -161,6 +161,17 @@ fn only_the_run_that_performed_a_step_undoes_it_and_that_frees_the_key() {
 }
 
 #[test]
+fn a_result_that_is_being_undone_is_not_reused() {
+    let s = Scene::new();
+    let keyed = s.undoable("a").with("key", "the-a");
+    let first = parked(&s, [keyed.clone()]);
+    s.exits(0, &format!("cancel {first}"));
+    s.plan([keyed]);
+    assert_eq!(s.work(&s.submit()).status(), "succeeded");
+    assert_eq!(s.posts(), ["/a", "/un-a", "/a"]);
+}
+
+#[test]
 fn the_grants_of_an_undo_are_approved_with_the_plan() {
     let (s, other) = (Scene::new(), Server::start());
     let step = s.undone_by(s.sender("a"), [s.pay().with("url", other.url("/un-a"))]);

@@ -129,7 +129,8 @@ CREATE TABLE journals (
     binding      BLOB,
     performed_by INTEGER,
     in_workspace INTEGER NOT NULL DEFAULT 0,  -- part of its result is in that run's workspace
-    output       TEXT
+    output       TEXT,
+    metrics      TEXT NOT NULL DEFAULT '{}'
 ) STRICT;
 CREATE UNIQUE INDEX journals_by_key ON journals (namespace, key) WHERE key IS NOT NULL;
 
