@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::{PlanArgs, RetryArgs, WorkArgs};
 use super::feed::{LOOK_EVERY, Progress};
-use super::output::{confirm, note, one_line};
+use super::output::{confirm, note};
 use super::{Exit, Session, advice, fault, report};
 
 /// Ctrl-C, and its equivalent from a service manager.
