@@ -120,7 +120,7 @@ codes! {
     Person:
     InDoubt "in-doubt" "An effect may or may not have happened.",
     Diverged "diverged" "The program did not repeat what its journal records.",
-    FileConflict "file-conflict" "A file that the step read before an effect, and changes, was changed by someone else.",
+    FileConflict "file-conflict" "Someone else changed a file that the step changes, after an effect that rests on it or 32 times over.",
     EarlierRun "earlier-run" "An earlier run of this plan made effects and did not succeed.",
     ;
     Host:

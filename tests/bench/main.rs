@@ -2,6 +2,7 @@
 
 mod peers;
 mod rig;
+mod scripts;
 mod workloads;
 
 use std::path::PathBuf;

@@ -41,6 +41,10 @@ impl Rig {
         rig
     }
 
+    pub fn stop_worker(&self) {
+        self.worker.stop();
+    }
+
     /// The plan is parsed and checked here, as for any caller.
     pub async fn submit(&self, plan: String) -> RunRef {
         self.stepwell
@@ -62,7 +66,7 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        self.worker.stop();
+        self.stop_worker();
     }
 }
 

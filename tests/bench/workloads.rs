@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use stepwell::Status;
 
 use crate::rig::{Rig, chain_of, noop_step};
+use crate::scripts::scripts;
 
 pub struct Figure {
     pub label: String,
@@ -19,7 +20,7 @@ pub struct Figure {
     pub peers_field: Option<&'static str>,
 }
 
-fn figure(label: impl Into<String>, value: f64, unit: &'static str) -> Figure {
+pub fn figure(label: impl Into<String>, value: f64, unit: &'static str) -> Figure {
     Figure { label: label.into(), value, unit, peers_field: None }
 }
 
@@ -30,7 +31,7 @@ macro_rules! workloads {
 }
 
 pub const WORKLOADS: &[(&str, Workload)] =
-    workloads!(chain, fan, single, effects, steps, items, payload, files, waiting);
+    workloads!(chain, fan, single, effects, steps, items, payload, files, waiting, command, scripts);
 
 async fn chain(rig: Arc<Rig>) -> Vec<Figure> {
     let rate = 1000.0 / rig.complete(chain_of(1000, &noop_step())).await;
@@ -140,6 +141,25 @@ async fn files(rig: Arc<Rig>) -> Vec<Figure> {
     let beside = median_ms(&rig, &plan, 101).await;
     assert_eq!(std::fs::read_to_string(folder.join("log")).unwrap().lines().count(), 202);
     vec![figure(", alone", alone, "ms"), figure(", beside 100,000 files", beside, "ms")]
+}
+
+/// A whole `stepwell run`, from the start of its process to the end.
+async fn command(rig: Arc<Rig>) -> Vec<Figure> {
+    // The rig's own worker must not take the steps.
+    rig.stop_worker();
+    let plan = rig.directory.path().join("plan.json");
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_stepwell"));
+    command.env("STEPWELL_HOME", rig.stepwell.home_path()).arg("run").arg(&plan);
+    let mut at = |steps: usize, label: &str| {
+        std::fs::write(&plan, chain_of(steps, &noop_step())).unwrap();
+        let once = |_| {
+            let began = Instant::now();
+            assert!(command.output().unwrap().status.success());
+            began.elapsed().as_secs_f64() * 1000.0
+        };
+        figure(label, crate::median((0..11).map(once).collect()), "ms")
+    };
+    vec![at(1, ", 1 step"), at(1000, ", 1,000 steps")]
 }
 
 /// What 100,000 runs that wait for a signal cost a worker that has nothing else to do.

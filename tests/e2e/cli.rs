@@ -100,3 +100,11 @@ fn completions_need_no_home() {
     }
     assert!(!s.home.exists());
 }
+
+#[test]
+fn the_manual_lists_every_error_code() {
+    let manual = include_str!("../../docs/cli.md");
+    let listed = |code: &&stepwell::Code| manual.contains(&format!("`{}`", code.as_str()));
+    let missing: Vec<_> = stepwell::Code::ALL.iter().filter(|code| !listed(code)).collect();
+    assert!(missing.is_empty(), "docs/cli.md lacks {missing:?}");
+}

@@ -30,6 +30,8 @@ fn inputs_are_typed_and_a_whole_expression_keeps_its_type() {
     let run = s.exits(0, line).report();
     assert_eq!(run.output("a"), &json!(["007", 3, 0.5, true, ["a=b"], {}, "007 x2"]));
     assert_eq!(run.0["plan"], "greet");
+    let run = s.exits(0, "--json run greet.toml --input name=x --input count=2.0").report();
+    assert_eq!(run.output("a")[6], "x x2");
 }
 
 #[test]

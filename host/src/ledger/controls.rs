@@ -62,7 +62,17 @@ impl Tx<'_> {
         if under_way && !self.has_step(run.seq, State::Failed)? && !self.has_step(run.seq, State::Diverged)? {
             return Ok(());
         }
+        self.renew_rounds(run.seq)?;
         self.reopen(run, asks, self.is_undoing(run.seq)?)
+    }
+
+    /// Gives each `repeat` that failed as many rounds again.
+    pub(super) fn renew_rounds(&self, run: RunSeq) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET round_base = round WHERE id BETWEEN ? AND ? AND status = 'failed'",
+            StepKey::range(run),
+        )
+        .map(drop)
     }
 
     /// Lets a run go on from where it stopped. One that stopped while `undoing` goes on with that.
@@ -71,7 +81,7 @@ impl Tx<'_> {
         let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
         if !undoing {
             self.execute(
-                "UPDATE steps SET finishing = 0, failures = iif(status = 'failed', 0, failures), round_base = iif(status = 'failed', round, round_base)
+                "UPDATE steps SET finishing = 0, failures = iif(status = 'failed', 0, failures)
                  WHERE id BETWEEN ? AND ? AND (finishing OR status = 'failed')",
                 StepKey::range(run.seq),
             )?;

@@ -53,7 +53,7 @@ impl Tx<'_> {
     ) -> Result<Vec<Difference>> {
         self.recover()?;
         let (state, old) = (self.run_row(run.seq)?.state, self.plan_of(run)?);
-        if (state == State::Succeeded && !edit.reopen) || self.has_step(run.seq, State::Running)? {
+        if (state == State::Succeeded && !edit.follows_file) || self.has_step(run.seq, State::Running)? {
             return Err(wrong_state(run, state, "its plan cannot be edited now"));
         }
         self.check_inputs(run, &new.plan)?;
@@ -84,6 +84,9 @@ impl Tx<'_> {
         )?;
         let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
         let finished: HashSet<usize> = done.filter_map(|row| positions[row.node as usize]).collect();
+        if !edit.follows_file {
+            self.renew_rounds(run.seq)?;
+        }
         self.reopen(run, asks, undoing)?;
         self.check_doubts(run.seq, &new.plan)?;
         rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;

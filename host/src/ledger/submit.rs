@@ -156,7 +156,10 @@ impl Tx<'_> {
             )
             .hint("`--new` does everything again")),
             Rerun::Ask => Err(choice(&run, &earlier)),
-            Rerun::Replace => self.cancel(&run, "a new run replaced this one", false).map(|()| None),
+            Rerun::Replace => {
+                self.audit(&new.actor, &new.namespace, "cancel", &run.id, &json!({ "replaced_by": new.id }))?;
+                self.cancel(&run, "a new run replaced this one", false).map(|()| None)
+            }
             Rerun::New => Ok(None),
         }
     }

@@ -17,8 +17,8 @@ pub struct Edit {
     pub abandon: Vec<String>,
     /// Steps that start their rounds afresh.
     pub(crate) restart: Vec<Name>,
-    /// The run may have succeeded already.
-    pub(crate) reopen: bool,
+    /// The edit follows a state file: the run may have succeeded already, and only `restart` gives more rounds.
+    pub(crate) follows_file: bool,
 }
 
 /// How an edited plan differs.

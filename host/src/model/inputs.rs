@@ -29,6 +29,7 @@ impl InputType {
     pub fn accept(self, value: Value) -> Result<Value, String> {
         let (fits, wanted) = match self {
             Self::String | Self::File => (value.is_string(), "a string"),
+            Self::Integer if let Some(whole) = exactly_whole(&value) => return Ok(whole.into()),
             Self::Integer => (value.is_i64(), "a whole number, such as 1200"),
             // Always a double, so that an expression which works for 2.5 also works for 2.
             Self::Number if value.is_number() => return Ok(value.as_f64().into()),
@@ -116,4 +117,12 @@ pub fn identity(declared: &IndexMap<Name, InputSpec>, values: &Map<String, Value
         .collect();
     chosen.sort_all_objects();
     chosen
+}
+
+/// Some programs write 3 as 3.0. From 2^53 on, such a number may have been rounded.
+fn exactly_whole(value: &Value) -> Option<i64> {
+    value
+        .as_f64()
+        .filter(|number| number.fract() == 0.0 && number.abs() < 2f64.powi(53))
+        .map(|number| number as i64)
 }

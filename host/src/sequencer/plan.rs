@@ -68,7 +68,7 @@ impl Record {
             map: Vec::new(),
             abandon: names.filter(|name| !kept.contains(name.as_str())).cloned().collect(),
             restart: restart.into_iter().filter_map(|task| task.name().parse().ok()).collect(),
-            reopen: true,
+            follows_file: true,
         }
     }
 
