@@ -88,6 +88,7 @@ impl Tx<'_> {
             self.renew_rounds(run.seq)?;
         }
         self.reopen(run, asks, undoing)?;
+        self.resume_delays(run.seq)?;
         self.check_doubts(run.seq, &new.plan)?;
         rows.iter().filter_map(|row| row.journal).try_for_each(|journal| self.wake(journal, None))?;
         Ok(differences(&old, &new.plan, &positions, |node| finished.contains(&node)))
@@ -134,7 +135,9 @@ impl Tx<'_> {
 
     /// A timer whose length was edited starts again.
     fn reset_timers(&self, run: RunSeq, old: &Plan, new: &Plan, positions: &[Option<usize>]) -> Result<()> {
-        let timer = |step: &Step| (step.spec.sleep, step.spec.timeout);
+        let timer = |step: &Step| {
+            (step.spec.sleep, step.spec.timeout, step.spec.rounds().and_then(|(_, delay)| delay))
+        };
         let kept = old.steps.iter().zip(positions).filter_map(|(step, node)| Some((step, (*node)?)));
         for (_, node) in kept.filter(|(step, node)| timer(step) != timer(&new.steps[*node])) {
             self.execute(
@@ -143,6 +146,16 @@ impl Tx<'_> {
             )?;
         }
         Ok(())
+    }
+
+    /// An edit makes every step due. One that was between two rounds waits for the rest of its delay.
+    fn resume_delays(&self, run: RunSeq) -> Result<()> {
+        self.execute(
+            "UPDATE steps SET status = 'sleeping', due = wake
+             WHERE status = 'pending' AND status <> 'succeeded' AND run = ? AND round > 0 AND wake > ?",
+            [run, self.now.steady],
+        )?;
+        self.settle(run)
     }
 
     /// Removes an item or an undo, so that it is made again if it is still wanted.

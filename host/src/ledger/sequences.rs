@@ -64,16 +64,6 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// An edit makes a step due at once. This has one that was between two tries wait for the rest of its delay.
-    pub fn resume_delay(&self, run: &RunRef) -> Result<()> {
-        self.execute(
-            "UPDATE steps SET status = 'sleeping', due = wake
-             WHERE status = 'pending' AND status <> 'succeeded' AND run = ? AND wake > ?",
-            [run.seq, self.now.steady],
-        )?;
-        self.settle(run.seq)
-    }
-
     pub fn reached(&self, run: &RunRef) -> Result<Vec<Reached>> {
         let plan = self.plan_of(run)?;
         let rows: Vec<(u32, State, bool)> = self.all(

@@ -54,3 +54,15 @@ fn an_edit_cannot_drop_a_step_whose_earlier_rounds_made_effects() {
     s.plan([s.sender("other")]);
     s.edit(2, run.id(), "").error("edit-refused");
 }
+
+#[test]
+fn an_edit_does_not_cut_short_the_delay_between_rounds() {
+    let s = Scene::new();
+    let poll = s.sender("poll").with("repeat", json!({ "until": false, "max": 2, "every": "1h" }));
+    s.plan([poll.clone()]);
+    let id = s.work(&s.submit()).id().to_owned();
+    s.plan([poll, s.sender("later")]);
+    s.exits(0, &format!("retry {id} --plan plan.json --no-wait"));
+    assert_eq!(s.work(&id).waits(), ["timer"]);
+    assert_eq!(s.posts(), ["/poll"]);
+}

@@ -75,9 +75,7 @@ impl Sequencer {
                 }
                 (Some(run), Some((plan, asks))) => {
                     tx.retry_edited(&run, &plan, &edit, &asks)?;
-                    if next.delay.is_some() {
-                        tx.resume_delay(&run)?;
-                    }
+
                     warrant.record(
                         tx,
                         "edit",
