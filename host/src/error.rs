@@ -23,7 +23,7 @@ pub enum Blame {
 macro_rules! codes {
     ($($blame:ident: $($name:ident $text:literal $meaning:literal,)+;)+) => {
         /// A stable name for a kind of error.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
         #[non_exhaustive]
         pub enum Code {
             $($(#[doc = $meaning] #[serde(rename = $text)] $name,)+)+
@@ -49,7 +49,7 @@ macro_rules! codes {
 
 codes! {
     Caller:
-    Usage "usage" "The command line is wrong.",
+    Usage "usage" "The command line, or the request, is wrong.",
     FileUnreadable "file-unreadable" "A file that the call names cannot be read.",
     PlanInvalid "plan-invalid" "The plan has a mistake, or is past a limit.",
     InputInvalid "input-invalid" "An input is missing, undeclared or of the wrong type.",
@@ -76,7 +76,12 @@ codes! {
     PinWrong "pin-wrong" "The PIN is wrong.",
     PinLocked "pin-locked" "After wrong guesses, the next one has to wait.",
     TokenRefused "token-refused" "The token is unknown, expired or not for this action.",
-    ProjectInvalid "project-invalid" "The folder is not a step project, or one of its files has a mistake.",
+    Unauthenticated "unauthenticated" "A server was shown no token, or one that is unknown, expired or revoked.",
+        Forbidden "forbidden" "The request names a host, or comes from a site, that the server does not answer.",
+        TooLarge "too-large" "The request's body is past the server's limit.",
+        Busy "busy" "The server has too much waiting. Nothing changed; try again later.",
+        ScheduleInvalid "schedule-invalid" "The schedule has a mistake.",
+        ProjectInvalid "project-invalid" "The folder is not a step project, or one of its files has a mistake.",
     ToolchainMissing "toolchain-missing" "A program that the build needs is not installed.",
     BuildFailed "build-failed" "The step's code does not build, or its tools could not be installed.",
     EditRefused "edit-refused" "The edited plan would lose track of effects that were made.",
@@ -130,7 +135,8 @@ codes! {
     LedgerNewer "ledger-newer" "The ledger was written by a newer Stepwell.",
     ModuleDamaged "module-damaged" "A stored module no longer matches its digest.",
     PublishFailed "publish-failed" "A step's file changes are committed, but could not all be put in place.",
-    Internal "internal" "A fault in Stepwell, or a machine that is out of resources.",
+    Unreachable "unreachable" "The server gave no answer, or none of Stepwell's.",
+        Internal "internal" "A fault in Stepwell, or a machine that is out of resources.",
     ;
 }
 
@@ -141,7 +147,7 @@ impl fmt::Display for Code {
 }
 
 /// What failed and on which thing, with the remedy as a separate hint.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, schemars::JsonSchema)]
 #[error("{message}")]
 pub struct Error {
     pub code: Code,
@@ -177,7 +183,7 @@ impl Error {
         errors.next().map_or(Ok(()), |first| Err(Error { more: errors.collect(), ..first }))
     }
 
-    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+    pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(Code::Internal, format!("{cause:#}"))
     }
 
@@ -190,7 +196,7 @@ impl Error {
     }
 
     /// A failure to use a file of Stepwell's own.
-    pub(crate) fn home(path: &Path, cause: std::io::Error) -> Self {
+    pub fn home(path: &Path, cause: std::io::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         match cause.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::disk_full(path.display()),

@@ -40,19 +40,22 @@ mod model;
 mod error;
 
 pub use api::{
-    AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, MissingGrant, NewTool,
-    PlanSource, PolicyView, Ranked, Registered, Resolution, Sequencer, Standing, Stepwell, Submission,
-    Validation, Word, read_file,
+    AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, Graph, Identity, MAX_EVENTS,
+    MissingGrant, NewToken, NewTool, Node, PlanSource, PolicyView, Position, Ranked, Registered, Rerun,
+    Resolution, Sequencer, Standing, Stepwell, Submission, Validation, Word, read_file,
 };
 pub use error::{Blame, Code, Error, Result};
 pub use files::{Change, ChangeKind, Kept, Whose};
+pub use home::{ServerConfig, Webhook};
 pub use journal::Understudy;
-pub use ledger::views::{Activity, AttemptView, EffectView, RunSummary, RunView, StepView, Wait, WaitKind};
-pub use ledger::{
-    AuditEntry, Denial, Event, EventKind, FileReport, ModuleInfo, ModuleKind, Progress, Resolved, RunRef,
-    Submitted,
+pub use ledger::views::{
+    Activity, AttemptView, Attention, EffectView, RunSummary, RunView, StepView, Wait, WaitKind,
 };
-pub use model::authority::{Action, Role, Token};
+pub use ledger::{
+    AuditEntry, Denial, Event, EventKind, FileReport, Load, ModuleInfo, ModuleKind, Notice, Progress,
+    Resolved, RunRef, Schedule, Submitted,
+};
+pub use model::authority::{Action, Clearance, Role, Token};
 pub use model::document::{Format, parse_json};
 pub use model::edit::{Difference, Edit};
 pub use model::effect::{Answer, Call, EffectStatus, NetError, Request, Response, ToolCall, ToolReply};
@@ -61,6 +64,7 @@ pub use model::manifest::{Manifest, Requests, SECTION as MANIFEST_SECTION};
 pub use model::metrics::{Gate, Metric};
 pub use model::names::{Digest, ModuleRef, Name};
 pub use model::policy::Ask;
+pub use model::schedule::{Overlap, Rule};
 pub use model::schema::{plan_schema, policy_schema};
 pub use model::state::Status;
 pub use model::tool::Tool;

@@ -1,10 +1,10 @@
 //! The `stepwell` command.
 
-mod cli;
+mod doors;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    doors::cli::main()
 }

@@ -7,7 +7,7 @@ use super::{PlanSource, Stepwell};
 use crate::error::{Code, Error, Result};
 use crate::journal::resolved_answer;
 use crate::ledger::{Commit, Resolved, RunRef, Tx};
-use crate::model::authority::Action;
+use crate::model::authority::{Action, Clearance};
 use crate::model::edit::{Difference, Edit};
 use crate::model::names::{Digest, Name};
 use crate::model::policy::Ask;
@@ -51,10 +51,10 @@ impl Stepwell {
     async fn freely<T: Send + 'static>(
         &self,
         run: &RunRef,
-        action: &'static str,
+        (action, clearance): (&'static str, Clearance),
         operation: impl FnOnce(&Tx<'_>, &RunRef) -> Result<(T, Value)> + Send + 'static,
     ) -> Result<T> {
-        let warrant = self.unguarded();
+        let warrant = self.unguarded(clearance)?;
         self.change(Commit::Synced, run, move |tx, run| {
             operation(tx, run)
                 .and_then(|(result, detail)| warrant.record(tx, action, &run.id, detail).map(|()| result))
@@ -64,7 +64,7 @@ impl Stepwell {
 
     /// What the policy leaves to a person now. A run that it denies is refused.
     async fn asks(&self, run: &RunRef) -> Result<Vec<Ask>> {
-        let (policy, rehearsal) = (self.core.outside.policy_now()?, self.is_rehearsal());
+        let (policy, rehearsal) = (self.core.outside.policy_now(&self.namespace)?, self.is_rehearsal());
         self.read(
             run,
             move |tx, run| if rehearsal { Ok(Vec::new()) } else { policy.review(&*tx.plan_of(run)?) },
@@ -84,7 +84,8 @@ impl Stepwell {
             self.authorise(Action::Policy).await?;
         }
         let outside = self.core.outside.clone();
-        let policy = outside.policy_now()?;
+        let policy = outside.policy_now(&self.namespace)?;
+        let namespace = self.namespace.clone();
         self.on_run(Action::Approve, run, move |tx, warrant, run| {
             let approval = tx.choose_approval(run, id.as_deref())?;
             if remember && (approval.grants.is_empty() || valid_for.is_some()) {
@@ -107,7 +108,7 @@ impl Stepwell {
                 return Ok(());
             }
             let entries = policy.entries_for(&*tx.plan_of(run)?, &approval.grants);
-            let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &entries)?;
+            let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &namespace, &entries)?;
             tx.accept_policy(&text)?;
             let detail = json!({ "run": run.id, "entries": entries, "accepted": Digest::of(&text) });
             warrant.record(tx, "policy-remember", "policy.toml", detail)
@@ -177,7 +178,8 @@ impl Stepwell {
     /// Queues the steps that stopped, with a fresh budget of attempts. What is done stays done.
     pub async fn retry(&self, run: &RunRef) -> Result<()> {
         let asks = self.asks(run).await?;
-        self.freely(run, "retry", move |tx, run| Ok((tx.retry(run, &asks)?, json!({})))).await
+        self.freely(run, ("retry", Clearance::Agent), move |tx, run| Ok((tx.retry(run, &asks)?, json!({}))))
+            .await
     }
 
     /// Retries a run under an edited plan. Steps keep their results and journals by their ids.
@@ -189,8 +191,11 @@ impl Stepwell {
     ) -> Result<Vec<Difference>> {
         let (plan, asks) = self.prepare(source).await?;
         let touches_journals = !(edit.map.is_empty() && edit.abandon.is_empty());
-        let warrant =
-            if touches_journals { self.authorise(Action::Resolve).await? } else { self.unguarded() };
+        let warrant = if touches_journals {
+            self.authorise(Action::Resolve).await?
+        } else {
+            self.unguarded(Clearance::Agent)?
+        };
         self.change(Commit::Synced, run, move |tx, run| {
             let differences = tx.retry_edited(run, &plan, &edit, &asks)?;
             warrant
@@ -217,9 +222,13 @@ impl Stepwell {
     /// A paused run starts no attempt. Like a halt, pausing needs no PIN, and lifting it does.
     pub async fn set_paused(&self, run: &RunRef, paused: bool) -> Result<()> {
         if paused {
-            return self.freely(run, "pause", |tx, run| Ok((tx.set_paused(run, true)?, json!({})))).await;
+            return self
+                .freely(run, ("pause", Clearance::Operator), |tx, run| {
+                    Ok((tx.set_paused(run, true)?, json!({})))
+                })
+                .await;
         }
-        self.on_run(Action::Lift, run, |tx, warrant, run| {
+        self.on_run(Action::Resume, run, |tx, warrant, run| {
             tx.set_paused(run, false).and_then(|()| warrant.record(tx, "resume", &run.id, json!({})))
         })
         .await
@@ -227,6 +236,9 @@ impl Stepwell {
 
     /// Gives a `wait_for` its data, now or when it is reached. Says whether the signal is new: one that repeats a key is not.
     pub async fn signal(&self, run: &RunRef, name: Name, data: &Value, key: Option<String>) -> Result<bool> {
+        if key.as_ref().is_some_and(|key| key.len() > crate::model::plan::MAX_KEY_BYTES) {
+            return Err(Error::new(Code::Usage, "a signal's key has at most 1024 bytes"));
+        }
         let data = data.to_string();
         if data.len() > MAX_SIGNAL.bytes() {
             return Err(Error::new(
@@ -234,7 +246,7 @@ impl Stepwell {
                 format!("a signal's data is larger than the limit of {MAX_SIGNAL}"),
             ));
         }
-        self.freely(run, "signal", move |tx, run| {
+        self.freely(run, ("signal", Clearance::Agent), move |tx, run| {
             tx.signal(run, &name, &data, key.as_deref()).map(|new| (new, json!({ "name": name, "new": new })))
         })
         .await

@@ -12,7 +12,7 @@ use super::Stepwell;
 use crate::blocking;
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Commit, Tx};
-use crate::model::authority::{Action, MIN_PIN_CHARS, Role, Token};
+use crate::model::authority::{Action, Clearance, MIN_PIN_CHARS, Role, Token};
 use crate::model::names::{Digest, Name};
 use crate::model::units::Span;
 
@@ -30,9 +30,20 @@ pub(super) static OS_USER: LazyLock<String> = LazyLock::new(|| {
         .map_or_else(|| format!("uid:{uid}"), |user| format!("user:{}", user.name().to_string_lossy()))
 });
 
+/// What a token is to be for.
+#[derive(Clone, Debug)]
+pub struct NewToken {
+    pub name: Name,
+    pub role: Role,
+    /// An operator for which none is named has all but `access`.
+    pub actions: Vec<Action>,
+    pub all_namespaces: bool,
+    pub valid_for: Span,
+}
+
 /// Proof that a caller was let through, and what writes the audit entry.
 pub(super) struct Warrant {
-    actor: String,
+    pub actor: String,
     namespace: Name,
 }
 
@@ -57,16 +68,23 @@ impl Stepwell {
         self.ledger().write(Commit::Synced, move |tx| operation(tx, &warrant)).await
     }
 
-    /// For what anyone who can reach the home may do.
-    pub(super) fn unguarded(&self) -> Warrant {
-        Warrant { actor: OS_USER.clone(), namespace: self.namespace.clone() }
+    /// For what anyone who can reach the home may do, and a bearer that has this clearance.
+    pub(super) fn unguarded(&self, clearance: Clearance) -> Result<Warrant> {
+        self.admit(clearance).map(|_| self.warrant())
+    }
+
+    fn warrant(&self) -> Warrant {
+        Warrant { actor: self.actor(), namespace: self.namespace.clone() }
     }
 
     pub(super) async fn authorise(&self, action: Action) -> Result<Warrant> {
         let checked = match self.credential.as_deref() {
+            _ if let Some(bearer) = &self.bearer => {
+                self.check_action(&bearer.token, action, jiff::Timestamp::MIN)
+            }
             Some(Credential::Token(text)) => self.check_token(text, action).await,
-            _ if !self.has_pin().await? => return Ok(self.unguarded()),
-            Some(Credential::Pin(pin)) => self.check_pin(pin.clone()).await.map(|()| self.unguarded()),
+            _ if !self.has_pin().await? => return Ok(self.warrant()),
+            Some(Credential::Pin(pin)) => self.check_pin(pin.clone()).await.map(|()| self.warrant()),
             None => Err(Error::new(Code::PinRequired, format!("a PIN guards `{action}`"))
                 .hint("type it at a terminal, or pass `--pin-stdin`; automation passes `--token-file`")),
         };
@@ -81,7 +99,7 @@ impl Stepwell {
     /// Records a refusal, and passes it on.
     pub(super) fn deny(&self, what: &str, refusal: Error) -> Error {
         let (warrant, what, detail) =
-            (self.unguarded(), what.to_owned(), json!({ "code": refusal.code, "why": refusal.message }));
+            (self.warrant(), what.to_owned(), json!({ "code": refusal.code, "why": refusal.message }));
         drop(self.ledger().write(Commit::Synced, move |tx| warrant.record(tx, "deny", &what, detail)));
         refusal
     }
@@ -90,12 +108,16 @@ impl Stepwell {
         let digest = Digest::of(text.trim());
         let (token, now) =
             self.ledger().write(Commit::Nothing, move |tx| Ok((tx.token(digest)?, tx.time()))).await?;
-        let refuse = |message: String| {
-            Error::new(Code::TokenRefused, message).hint("`stepwell token list` shows what each token may do")
+        let unknown = || {
+            Error::new(Code::TokenRefused, "the token is unknown, or was revoked")
+                .hint("`stepwell token list` shows the tokens")
         };
-        let token = token.ok_or_else(|| refuse("the token is unknown, or was revoked".into()))?;
+        self.check_action(&token.ok_or_else(unknown)?, action, now)
+    }
+
+    fn check_action(&self, token: &Token, action: Action, now: jiff::Timestamp) -> Result<Warrant> {
         match token.objection(action, &self.namespace, now) {
-            Some(why) => Err(refuse(format!("the token `{}` {why}", token.name))),
+            Some(why) => Err(super::bearer::refused(token, &why)),
             None => Ok(Warrant { actor: format!("token:{}", token.name), namespace: self.namespace.clone() }),
         }
     }
@@ -160,20 +182,15 @@ impl Stepwell {
         .await
     }
 
-    /// Makes a token of this namespace, and returns its text, which is not kept. An operator's token for which no
-    /// action is named can do all but manage tokens and the PIN.
-    pub async fn add_token(
-        &self,
-        name: Name,
-        role: Role,
-        mut actions: Vec<Action>,
-        valid_for: Span,
-    ) -> Result<(String, Token)> {
+    /// Makes a token of this namespace, and returns its text, which is not kept.
+    pub async fn add_token(&self, new: NewToken) -> Result<(String, Token)> {
+        let NewToken { name, role, mut actions, all_namespaces, valid_for } = new;
         if actions.contains(&Action::Access) || (role != Role::Operator && !actions.is_empty()) {
             let (cause, hint) = match role {
-                Role::Operator => {
-                    ("no token can have the action `access`", "tokens and the PIN need the PIN itself")
-                }
+                Role::Operator => (
+                    "no token can have the action `access`",
+                    "operators' tokens and the PIN need the PIN itself",
+                ),
                 _ => ("only an operator's token can have actions", "leave out `--role`, or `--action`"),
             };
             return Err(Error::new(Code::Usage, cause).hint(hint));
@@ -183,9 +200,9 @@ impl Stepwell {
         }
         let (text, namespace) =
             (format!("stepwell_{}", hex::encode(rand::random::<[u8; 32]>())), self.namespace.clone());
-        self.guarded(Action::Access, move |tx, warrant| {
+        self.guarded(Token::guard(role, all_namespaces), move |tx, warrant| {
             let expires_at = tx.time().checked_add(valid_for.0).map_err(Error::internal)?;
-            let token = Token { name, role, actions, namespace, expires_at };
+            let token = Token { name, role, actions, namespace, all_namespaces, expires_at };
             tx.add_token(Digest::of(&text), &token)?;
             warrant.record(tx, "token-add", &token.name, json!(token)).map(|()| (text, token))
         })
@@ -193,13 +210,22 @@ impl Stepwell {
     }
 
     pub async fn revoke_token(&self, name: Name) -> Result<()> {
-        self.guarded(Action::Access, move |tx, warrant| {
-            tx.revoke_token(&name).and_then(|()| warrant.record(tx, "token-revoke", &name, json!({})))
-        })
-        .await
+        let tokens = self.ledger().read(|tx| tx.tokens()).await?;
+        let token = tokens.iter().find(|token| token.name == name);
+        let guard = token.map_or(Action::Tokens, |token| Token::guard(token.role, token.all_namespaces));
+        self.in_namespace_of(token)
+            .guarded(guard, move |tx, warrant| {
+                tx.revoke_token(&name).and_then(|()| warrant.record(tx, "token-revoke", &name, json!({})))
+            })
+            .await
+    }
+
+    fn in_namespace_of(&self, token: Option<&Token>) -> Self {
+        token.map_or_else(|| self.clone(), |token| self.in_namespace(token.namespace.clone()))
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
+        self.admit(Clearance::Home)?;
         self.ledger().read(|tx| tx.tokens()).await
     }
 }

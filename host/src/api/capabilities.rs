@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Stepwell;
 use crate::error::{Code, Error, Result};
-use crate::model::authority::Action;
+use crate::model::authority::{Action, Clearance};
 use crate::model::names::Name;
 use crate::model::tool::{Tool, runs_its_input};
 use crate::model::units::Span;
@@ -37,7 +37,7 @@ impl Stepwell {
     }
 
     pub fn secrets(&self) -> Result<Vec<Name>> {
-        self.core.outside.vault.names(&self.namespace)
+        self.core.outside.vault.names(self.admit(Clearance::Agent)?)
     }
 
     pub async fn remove_secret(&self, name: Name) -> Result<()> {
@@ -51,22 +51,25 @@ impl Stepwell {
 
     /// Pins a tool to its executable's digest, and to this process's directory and `PATH`.
     pub async fn add_tool(&self, new: NewTool) -> Result<Tool> {
+        let warrant = self.authorise(Action::Tools).await?;
         let tool = blocking(move || pin(new)).await?;
-        self.guarded(Action::Tools, move |tx, warrant| {
-            tx.add_tool(&tool)?;
-            warrant
-                .record(
-                    tx,
-                    "tool-add",
-                    &tool.name,
-                    json!({ "path": tool.path, "sha256": tool.sha256, "env": tool.env }),
-                )
-                .map(|()| tool)
-        })
-        .await
+        self.ledger()
+            .write(crate::ledger::Commit::Synced, move |tx| {
+                tx.add_tool(&tool)?;
+                warrant
+                    .record(
+                        tx,
+                        "tool-add",
+                        &tool.name,
+                        json!({ "path": tool.path, "sha256": tool.sha256, "env": tool.env }),
+                    )
+                    .map(|()| tool)
+            })
+            .await
     }
 
     pub async fn tools(&self) -> Result<Vec<Tool>> {
+        self.admit(Clearance::Home)?;
         self.ledger().read(|tx| tx.tools()).await
     }
 

@@ -9,7 +9,7 @@ use super::Stepwell;
 use crate::error::{Code, Error, Result};
 use crate::ledger::views::RunSummary;
 use crate::ledger::{RunRef, Tx};
-use crate::model::authority::Action;
+use crate::model::authority::{Action, Clearance};
 use crate::model::metrics::{Gate, Metric};
 
 #[derive(Clone, Debug, Default)]
@@ -27,9 +27,11 @@ pub struct Comparison {
     pub gates: Vec<Gate>,
     /// And every threshold in the registry.
     pub thresholds: bool,
+    /// Only this many of the newest.
+    pub most: Option<u32>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Ranked {
     #[serde(flatten)]
     pub run: RunSummary,
@@ -41,10 +43,13 @@ pub struct Ranked {
 impl Stepwell {
     /// Thresholds decide what gated steps may do, so this is guarded as the policy is.
     pub async fn define_metric(&self, metric: Metric) -> Result<()> {
-        if metric.threshold.is_some_and(|threshold| !threshold.is_finite()) || metric.name.trim().is_empty() {
+        if metric.threshold.is_some_and(|threshold| !threshold.is_finite())
+            || metric.name.trim().is_empty()
+            || metric.name.len() > 256
+        {
             return Err(Error::new(
                 Code::Usage,
-                "a metric needs a name, and its threshold must be a finite number",
+                "a metric needs a name of up to 256 bytes, and its threshold must be a finite number",
             ));
         }
         let namespace = self.namespace.clone();
@@ -65,7 +70,7 @@ impl Stepwell {
     }
 
     pub async fn metrics(&self) -> Result<Vec<Metric>> {
-        let namespace = self.namespace.clone();
+        let namespace = self.admit(Clearance::Viewer)?.clone();
         self.ledger().read(move |tx| tx.metric_registry(&namespace)).await
     }
 
@@ -78,6 +83,7 @@ impl Stepwell {
             let mut runs = asked.runs.clone();
             if runs.is_empty() {
                 runs = tx.runs_to_compare(&namespace, asked.plan.as_deref(), &asked.tags)?;
+                runs.truncate(asked.most.map_or(usize::MAX, |most| most as usize));
             }
             let ranked = runs.iter().map(|run| {
                 let metrics = tx.metrics_of(run)?;

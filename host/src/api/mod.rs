@@ -2,31 +2,39 @@
 
 mod answers;
 mod authority;
+mod bearer;
 mod capabilities;
 mod compare;
 mod modules;
 mod oversight;
 mod plans;
 mod runs;
+mod schedules;
 mod sequencer;
+mod service;
+mod source;
 mod workspace;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use self::answers::{ApproveOptions, Resolution};
-pub use self::authority::Credential;
+pub use self::authority::{Credential, NewToken};
+pub use self::bearer::Identity;
 pub use self::capabilities::NewTool;
 pub use self::compare::{Comparison, Ranked};
 pub use self::modules::{AddOptions, Added};
 pub use self::oversight::{AuditHead, PolicyView, Registered, Word};
-pub use self::plans::{MissingGrant, PlanSource, Submission, Validation};
+pub use self::plans::{MissingGrant, Rerun, Submission, Validation};
+pub use self::runs::{Graph, MAX_EVENTS, Node, Position};
 pub use self::sequencer::{Sequencer, Standing};
+pub use self::source::PlanSource;
 pub use self::workspace::Entry;
 use crate::error::Result;
-use crate::home::{Home, PolicyFile};
+use crate::home::{Config, Home, PolicyFile};
 use crate::journal::{Outside, Understudy};
 use crate::ledger::Ledger;
+use crate::model::authority::Clearance;
 use crate::model::names::Name;
 use crate::model::units::Span;
 use crate::net::Client;
@@ -40,10 +48,12 @@ pub struct Stepwell {
     core: Arc<Core>,
     namespace: Name,
     credential: Option<Arc<Credential>>,
+    bearer: Option<Arc<bearer::Bearer>>,
 }
 
 struct Core {
-    concurrency: usize,
+    config: Config,
+    headroom: service::Headroom,
     outside: Arc<Outside>,
     /// Made on first use: most commands run no WebAssembly.
     registry: OnceLock<Result<Arc<Registry>>>,
@@ -75,14 +85,15 @@ impl Stepwell {
         let config = home.config()?;
         let outside = Outside {
             ledger: Ledger::open(&home.path("ledger.sqlite"), home.path("workers"))?,
-            client: Client::new(config.anchors, config.proxy),
+            client: Client::new(config.anchors.clone(), config.proxy.clone()),
             policy: PolicyFile::new(home.path("policy.toml")),
             vault: Vault::new(home.path("secrets")),
             understudy,
             home,
         };
         let core = Core {
-            concurrency: config.concurrency.get().into(),
+            config,
+            headroom: Default::default(),
             outside: Arc::new(outside),
             registry: OnceLock::new(),
             builtins: Default::default(),
@@ -90,8 +101,23 @@ impl Stepwell {
         Ok(Self {
             core: Arc::new(core),
             credential: None,
-            namespace: "default".parse().map_err(crate::Error::internal)?,
+            bearer: None,
+            namespace: Name::default_namespace(),
         })
+    }
+
+    /// Where [`Self::open_default`] looks.
+    pub fn default_home() -> Result<std::path::PathBuf> {
+        Home::default_path()
+    }
+
+    /// Trusts the public authorities, and the `ca_roots` of a home, which need not exist.
+    pub fn client_tls(home: &Path) -> Result<rustls::ClientConfig> {
+        Ok(crate::net::tls_config(&Home { root: home.into(), spelt: home.into() }.config()?.anchors))
+    }
+
+    pub fn namespace(&self) -> &Name {
+        &self.namespace
     }
 
     pub fn home_path(&self) -> &Path {
@@ -105,7 +131,14 @@ impl Stepwell {
 
     /// Enrols a worker. Others take over its steps once it has been silent for `lease`, or at once if it dies.
     pub async fn worker(&self, lease: Span) -> Result<Worker> {
-        Worker::start(self.core.outside.clone(), self.registry()?, self.core.concurrency, lease).await
+        self.admit(Clearance::Home)?;
+        Worker::start(
+            self.core.outside.clone(),
+            self.registry()?,
+            self.core.config.concurrency.get().into(),
+            lease,
+        )
+        .await
     }
 
     fn is_rehearsal(&self) -> bool {

@@ -7,7 +7,7 @@ use crate::blocking;
 use crate::builtin::BUILTINS;
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Commit, ModuleInfo, ModuleKind, NewModule, Tx};
-use crate::model::authority::Action;
+use crate::model::authority::{Action, Clearance};
 use crate::model::manifest::Requests;
 use crate::model::names::{Digest, ModuleRef, Name};
 use crate::registry::{MAX_MODULE, Registry};
@@ -22,7 +22,7 @@ pub struct AddOptions {
 }
 
 /// A module that was registered, and how its requests differ from those of the one that had its name.
-#[derive(Debug, serde::Serialize)]
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Added {
     #[serde(flatten)]
     pub module: ModuleInfo,
@@ -101,12 +101,14 @@ impl Stepwell {
     }
 
     pub async fn modules(&self) -> Result<Vec<ModuleInfo>> {
+        self.admit(Clearance::Viewer)?;
         self.register_builtins().await?;
         self.ledger().read(|tx| tx.modules()).await
     }
 
     /// Describes a module, after checking that its stored bytes are intact.
     pub async fn inspect_module(&self, module: ModuleRef) -> Result<ModuleInfo> {
+        self.admit(Clearance::Viewer)?;
         self.register_builtins().await?;
         let info = self.ledger().read(move |tx| tx.module(tx.find_module(&module)?)).await?;
         let registry = self.registry()?;

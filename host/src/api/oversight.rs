@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 use super::Stepwell;
 use crate::error::{Code, Error, Result};
 use crate::ledger::{AuditEntry, Commit, GENESIS, ModuleInfo, Tx};
-use crate::model::authority::{Action, Token};
+use crate::model::authority::{Action, Clearance, Token};
 use crate::model::names::{Digest, ModuleRef};
 use crate::model::tool::Tool;
 
 /// Who last decided something.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Word {
     pub by: String,
+    #[schemars(with = "String")]
     pub at: Timestamp,
 }
 
 /// A module or a tool, and who added it. Nobody added a built-in module.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Registered<T> {
     #[serde(flatten)]
     pub entry: T,
@@ -27,7 +28,7 @@ pub struct Registered<T> {
 }
 
 /// What can run, what it can reach, and on whose word.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct PolicyView {
     /// The policy that counts.
     pub policy: Value,
@@ -43,7 +44,7 @@ pub struct PolicyView {
 }
 
 /// The last entry of an audit log that was found whole. Keep it elsewhere to find a cut tail later.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct AuditHead {
     pub entries: i64,
     pub head: Digest,
@@ -51,11 +52,11 @@ pub struct AuditHead {
 
 impl Stepwell {
     pub async fn policy(&self) -> Result<PolicyView> {
+        self.admit(Clearance::Home)?;
         let (modules, outside) = (self.modules().await?, self.core.outside.clone());
-        let policy = json!(*outside.policy_now()?);
+
         let view = move |tx: &Tx<'_>| {
-            let words =
-                tx.last_word(&["module-add", "tool-add", "pin-set", "policy-accept", "policy-remember"])?;
+            let words = tx.words()?;
             let word = |subject: &str| {
                 words
                     .iter()
@@ -64,7 +65,7 @@ impl Stepwell {
             };
             let accepted = tx.accepted_policy()?;
             Ok(PolicyView {
-                policy,
+                policy: json!(*outside.policy.now(accepted.clone(), None)?),
                 pin: accepted.is_some(),
                 unaccepted_edits: accepted
                     .as_ref()
@@ -88,22 +89,30 @@ impl Stepwell {
 
     /// The accepted text of the policy, if there is a PIN, and the text of `policy.toml`.
     pub async fn policy_texts(&self) -> Result<(Option<String>, String)> {
+        self.admit(Clearance::Home)?;
         Ok((self.ledger().read(|tx| tx.accepted_policy()).await?, self.core.outside.policy.checked_text()?))
     }
 
     /// Makes a text from [`Self::policy_texts`] the policy: what was shown, whatever the file says by now.
-    pub async fn accept_policy(&self, text: String) -> Result<()> {
-        self.core.outside.policy.parse(text.clone().into_bytes())?;
-        self.guarded(Action::Policy, move |tx, warrant| {
-            tx.accept_policy(&text)?;
-            warrant.record(
-                tx,
-                "policy-accept",
-                "policy.toml",
-                json!({ "accepted": Digest::of(&text), "text": text }),
-            )
-        })
-        .await
+    /// A caller that `writes_file` makes it the file's text too.
+    pub async fn accept_policy(&self, text: String, writes_file: bool) -> Result<()> {
+        let (warrant, outside) = (self.authorise(Action::Policy).await?, self.core.outside.clone());
+        outside.policy.parse(text.clone().into_bytes())?;
+
+        self.ledger()
+            .write(Commit::Synced, move |tx| {
+                if writes_file {
+                    outside.policy.replace(&text)?;
+                }
+                tx.accept_policy(&text)?;
+                warrant.record(
+                    tx,
+                    "policy-accept",
+                    "policy.toml",
+                    json!({ "accepted": Digest::of(&text), "text": text }),
+                )
+            })
+            .await
     }
 
     /// Stops one module, or everything, in every namespace. That destroys nothing, so only lifting it is guarded.
@@ -111,7 +120,8 @@ impl Stepwell {
         if module.is_some() {
             self.register_builtins().await?;
         }
-        let warrant = if halted { self.unguarded() } else { self.authorise(Action::Lift).await? };
+        let warrant =
+            if halted { self.unguarded(Clearance::Home)? } else { self.authorise(Action::Lift).await? };
         let set = move |tx: &Tx<'_>| {
             // A name may have moved on from the digests that runs are pinned to.
             let digests = module.as_ref().map(|module| tx.digests_of(module)).transpose()?;
@@ -124,12 +134,19 @@ impl Stepwell {
 
     /// The digests that are halted. One that is missing stands for everything.
     pub async fn halts(&self) -> Result<Vec<Option<Digest>>> {
+        self.admit(Clearance::Home)?;
         self.ledger().read(|tx| tx.halts()).await
     }
 
     /// The next few entries of the audit log, after the one with this number.
     pub async fn audit_entries(&self, after: i64) -> Result<Vec<AuditEntry>> {
-        self.ledger().read(move |tx| tx.audit_entries(after)).await
+        self.audit_page(after, false, 4096).await
+    }
+
+    /// Up to `most` entries after the one with this number, or before it, going `backwards`.
+    pub async fn audit_page(&self, from: i64, backwards: bool, most: u32) -> Result<Vec<AuditEntry>> {
+        self.admit(Clearance::Home)?;
+        self.ledger().read(move |tx| tx.audit_entries(from, backwards, most)).await
     }
 
     /// Follows the whole chain. With the head of an earlier check, it also finds a tail that was cut or written anew.

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::authority::OS_USER;
+use super::Stepwell;
+use super::source::PlanSource;
 use super::workspace::InputFiles;
-use super::{Stepwell, read_file};
 use crate::error::{Code, Error, Result};
 use crate::home::expand;
 use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
-use crate::model::check::{Contract, World, check};
-use crate::model::document::{Document, Format, MAX_SIZE};
+use crate::model::authority::Clearance;
+use crate::model::check::{Contract, World};
 
 use crate::model::inputs::{self, Given, InputType};
 use crate::model::manifest::Schema;
@@ -21,47 +21,16 @@ use crate::model::plan::{MAX_KEY_BYTES, label};
 use crate::model::policy::Ask;
 use crate::worker::Worker;
 
-/// A plan's text, and where it came from.
-#[derive(Clone, Debug)]
-pub struct PlanSource {
-    document: Document,
-    file: Option<PathBuf>,
-    /// Stepwell itself wrote it.
-    trusted: bool,
-}
+/// A caller that is no worker. Nothing shows whether it is alive.
+const ELSEWHERE: WorkerId = -1;
 
-impl PlanSource {
-    /// Reads a `.toml` or `.json` file. Its relative paths start from the file's folder.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let bytes = read_file(path, MAX_SIZE)?;
-        let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "toml" => Format::Toml,
-            Some(extension) if extension == "json" => Format::Json,
-            _ => {
-                return Err(Error::new(
-                    Code::PlanInvalid,
-                    format!("{}: a plan's format is chosen by its extension", path.display()),
-                )
-                .hint("give the file a name that ends in .toml or .json"));
-            }
-        };
-        let document = Document::new(path.display().to_string(), bytes, format, Code::PlanInvalid)?;
-        Ok(Self { document, trusted: false, file: Some(std::path::absolute(path).map_err(Error::internal)?) })
-    }
-
-    /// A plan that has no file. It must have a `name`, and its paths must be absolute.
-    pub fn text(text: impl Into<String>, format: Format) -> Result<Self> {
-        Ok(Self {
-            document: Document::new("plan".into(), text.into().into_bytes(), format, Code::PlanInvalid)?,
-            file: None,
-            trusted: false,
-        })
-    }
-
-    pub(crate) fn trusted(plan: &serde_json::Value) -> Result<Self> {
-        Ok(Self { trusted: true, ..Self::text(plan.to_string(), Format::Json)? })
-    }
+/// What a caller that will report the result wants of an earlier run of the same plan and inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Rerun {
+    /// Join or continue it, as `stepwell run` does.
+    Continue,
+    New,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +44,7 @@ pub struct Submission {
     pub dry_run: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Validation {
     pub name: String,
     pub steps: usize,
@@ -84,7 +53,7 @@ pub struct Validation {
 }
 
 /// Something that a step's module asks for, and its plan does not grant.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct MissingGrant {
     pub step: String,
     pub request: String,
@@ -93,6 +62,7 @@ pub struct MissingGrant {
 impl Stepwell {
     /// Finds every mistake in a plan, and the grants that would wait for approval.
     pub async fn validate(&self, source: PlanSource) -> Result<Validation> {
+        self.admit(Clearance::Viewer)?;
         let (stored, needs_approval) = self.prepare(source).await?;
         let plan = stored.plan;
         let validation = move |tx: &Tx<'_>| {
@@ -125,6 +95,17 @@ impl Stepwell {
         Ok(self.enter(source, submission, None, true).await?.0)
     }
 
+    /// As [`Self::submit`], and says how it came by the run. With `rerun`, an earlier run is looked for as by
+    /// [`Self::start`], for a caller in another process.
+    pub async fn enqueue(
+        &self,
+        source: PlanSource,
+        submission: Submission,
+        rerun: Option<Rerun>,
+    ) -> Result<(RunRef, Submitted)> {
+        self.enter(source, submission, rerun.map(|_| ELSEWHERE), rerun != Some(Rerun::Continue)).await
+    }
+
     /// As [`Self::submit`], for a caller that will work and wait. Unless `new`, an earlier run of the same
     /// plan and inputs is joined or continued rather than repeated. Call [`Self::reported`] once the result is passed on.
     pub async fn start(
@@ -144,6 +125,28 @@ impl Stepwell {
         caller: Option<WorkerId>,
         fresh: bool,
     ) -> Result<(RunRef, Submitted)> {
+        self.admit(Clearance::Agent)?;
+        let (run, copies) = self.new_run(source, given).await?;
+        let run = NewRun { caller, fresh, ..run };
+        // A caller that asks again under its key must get its run, however full the queue is.
+        let refusal = self.take_place().await.err();
+        let submit = move |tx: &Tx<'_>| match (tx.submit(&run)?, refusal) {
+            ((_, Submitted::Started), Some(refusal)) => Err(refusal),
+            // Here, since the caller may stop waiting before the answer comes.
+            (started @ (_, Submitted::Started), None) => {
+                copies.keep();
+                Ok(started)
+            }
+            (submitted, _) => Ok(submitted),
+        };
+        self.ledger().write(Commit::Synced, submit).await
+    }
+
+    pub(super) async fn new_run(
+        &self,
+        source: PlanSource,
+        given: Submission,
+    ) -> Result<(NewRun, InputFiles)> {
         if given.key.as_ref().is_some_and(|key| key.trim().is_empty() || key.len() > MAX_KEY_BYTES) {
             return Err(Error::new(Code::Usage, format!("a run's key has 1 to {MAX_KEY_BYTES} bytes"))
                 .hint("if it comes from a variable, check that the variable is set"));
@@ -155,9 +158,9 @@ impl Stepwell {
         let mut inputs = inputs::bind(&plan.plan.head.inputs, given.inputs)?;
         let (id, mut copies) = (hex::encode(rand::random::<[u8; 8]>()), InputFiles::default());
         if plan.plan.head.inputs.values().any(|input| input.kind == InputType::File) {
-            let (home, id, plan) = (self.core.outside.home.clone(), id.clone(), plan.plan.clone());
+            let (this, id, plan) = (self.clone(), id.clone(), plan.plan.clone());
             (copies, inputs) = crate::blocking(move || {
-                Ok((InputFiles::copy(&home, &id, &plan.head.inputs, &mut inputs)?, inputs))
+                Ok((InputFiles::copy(&this, &id, &plan.head.inputs, &mut inputs)?, inputs))
             })
             .await?;
         }
@@ -180,45 +183,37 @@ impl Stepwell {
             files,
             asks,
             key: given.key,
-            caller,
-            fresh,
+            caller: None,
+            fresh: true,
             dry: given.dry_run,
             tags,
-            actor: OS_USER.clone(),
+            actor: self.actor(),
         };
-        let submitted = self.ledger().write(Commit::Synced, move |tx| tx.submit(&run)).await?;
-        if submitted.1 == Submitted::Started {
-            copies.keep();
-        }
-        Ok(submitted)
+        Ok((run, copies))
     }
 
     pub(super) async fn prepare(&self, source: PlanSource) -> Result<(StoredPlan, Vec<Ask>)> {
         self.register_builtins().await?;
-        let (policy, this) = (self.core.outside.policy_now()?, self.clone());
+        let (this, is_small) = (self.clone(), source.is_small());
         let prepare = move |tx: &Tx<'_>| {
-            let PlanSource { document, file, trusted } = &source;
-            let name = file.as_deref().and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
+            let policy = this.core.outside.policy.now(tx.accepted_policy()?, Some(&this.namespace))?;
+            let (folder, trusted) = (source.folder.clone(), source.trusted);
             let mut world = Surroundings {
                 tx,
                 stepwell: &this,
-                folder: file.as_deref().and_then(Path::parent),
+                folder: folder.as_deref(),
                 refused: None,
-                trusted: *trusted,
+                trusted,
                 contracts: HashMap::new(),
             };
-            let plan = check(document.parse()?, name.as_deref(), &mut world).map_err(|problems| {
-                let only = world.refused.filter(|_| problems.0.len() == 1);
-                let error = document
-                    .report(problems)
-                    .err()
-                    .unwrap_or_else(|| Error::internal("a plan was refused without a reason"));
-                Error { code: only.unwrap_or(error.code), ..error }
+            let plan = source.check(&mut world).map_err(|error| match world.refused {
+                Some(code) if error.more.is_empty() => Error { code, ..error },
+                _ => error,
             })?;
             let asks = if this.is_rehearsal() { Vec::new() } else { policy.review(&plan)? };
             Ok((StoredPlan::new(plan), asks))
         };
-        self.ledger().read(prepare).await
+        if is_small { self.ledger().glance(prepare).await } else { self.ledger().read(prepare).await }
     }
 }
 
@@ -279,6 +274,18 @@ impl World for Surroundings<'_> {
         };
         if !full.is_absolute() {
             return Err(refuse("a plan that has no file needs absolute paths"));
+        }
+        // A bearer is not told what this machine has.
+        if self.stepwell.bearer.is_some() && !full.is_dir() {
+            return match full.components().any(|part| part == std::path::Component::ParentDir)
+                || full.to_string_lossy().contains('\0')
+            {
+                true => Err(refuse("its path has `..` or NUL")),
+                false if full.starts_with(self.stepwell.home_path()) => {
+                    Err(refuse("it is in Stepwell's own home"))
+                }
+                false => Ok(full.components().collect()),
+            };
         }
         let real = full.canonicalize().map_err(|cause| {
             refuse(&cause.to_string())

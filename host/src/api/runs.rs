@@ -2,28 +2,101 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Stepwell;
 use crate::error::Result;
-use crate::ledger::views::{Activity, RunSummary, RunView};
+use crate::ledger::views::{Activity, Attention, RunSummary, RunView};
 use crate::ledger::{Commit, Event, RunRef, Tx};
+use crate::model::authority::Clearance;
+use crate::model::names::Name;
 
 use crate::model::state::Status;
 use crate::worker::Worker;
 
+/// In one answer of [`Stepwell::events`].
+pub const MAX_EVENTS: usize = 256;
 /// How often a waiter looks for what workers of other processes did.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// How far a run has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Position {
+    pub status: Status,
+    /// It moves on without a person, given workers, time and signals.
+    pub active: bool,
+    pub last_event: i64,
+    /// Steps and items.
+    pub done: usize,
+    pub known: usize,
+}
+
+/// A run's plan as it was checked, and the order of its steps.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Graph {
+    pub plan: serde_json::Value,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Node {
+    pub id: Name,
+    pub needs: Vec<Name>,
+}
 
 impl Stepwell {
     /// Finds a run of this namespace by its id, or a unique prefix of it.
     pub async fn find(&self, id: &str) -> Result<RunRef> {
-        let (namespace, id) = (self.namespace.clone(), id.to_owned());
-        self.ledger().read(move |tx| tx.find_run(&namespace, &id)).await
+        let (namespace, id) = (self.admit(Clearance::Viewer)?.clone(), id.to_owned());
+        self.ledger().glance(move |tx| tx.find_run(&namespace, &id)).await
     }
 
-    /// The newest runs first.
-    pub async fn list(&self, status: Option<Status>, most: u32) -> Result<Vec<RunSummary>> {
-        let namespace = self.namespace.clone();
-        self.ledger().read(move |tx| tx.list(&namespace, status, most)).await
+    /// The newest runs first. A page goes on from the id that the last one ended with.
+    pub async fn list(
+        &self,
+        status: Option<Status>,
+        before: Option<String>,
+        most: u32,
+    ) -> Result<Vec<RunSummary>> {
+        let namespace = self.admit(Clearance::Viewer)?.clone();
+        let page = move |tx: &Tx<'_>| {
+            tx.list(&namespace, status, before.map(|id| tx.cursor(&id)).transpose()?.as_ref(), most)
+        };
+        self.ledger().read(page).await
+    }
+
+    /// The runs that have a question for a person, paged as [`Self::list`] is.
+    pub async fn inbox(
+        &self,
+        all_namespaces: bool,
+        before: Option<String>,
+        most: u32,
+    ) -> Result<Vec<Attention>> {
+        let me = self.identity()?;
+        let namespace = (!(all_namespaces && me.all_namespaces)).then_some(me.namespace);
+        let page = move |tx: &Tx<'_>| {
+            let runs =
+                tx.inbox(namespace.as_ref(), before.map(|id| tx.cursor(&id)).transpose()?.as_ref(), most)?;
+            runs.iter().map(|run| tx.attention(run)).collect()
+        };
+        self.ledger().read(page).await
+    }
+
+    pub async fn graph(&self, run: &RunRef) -> Result<Graph> {
+        self.read(run, |tx, run| {
+            let plan = tx.plan_of(run)?;
+            let id = |node: &usize| plan.steps[*node].spec.id.clone();
+            let nodes = plan
+                .written()
+                .iter()
+                .map(|step| Node { id: step.spec.id.clone(), needs: step.needs.iter().map(id).collect() });
+            Ok(Graph {
+                plan: serde_json::from_str(&plan.text()).map_err(crate::Error::internal)?,
+                nodes: nodes.collect(),
+            })
+        })
+        .await
     }
 
     pub async fn show(&self, run: &RunRef) -> Result<RunView> {
@@ -52,13 +125,19 @@ impl Stepwell {
 
     /// The next few of a run's events, after the one with the id `after`.
     pub async fn events(&self, run: &RunRef, after: i64) -> Result<Vec<Event>> {
-        self.read(run, move |tx, run| tx.events(run, after, 256, true)).await
+        self.read(run, move |tx, run| tx.events(run, after, MAX_EVENTS as u32, true)).await
     }
 
-    /// How far a run has come: its last event, and how many of how many steps and items are done.
-    pub async fn position(&self, run: &RunRef) -> Result<(i64, usize, usize)> {
+    pub async fn position(&self, run: &RunRef) -> Result<Position> {
         self.read(run, |tx, run| {
-            tx.tally(run).and_then(|(done, known)| Ok((tx.last_event(run)?, done, known)))
+            let (done, known) = tx.tally(run)?;
+            Ok(Position {
+                status: tx.status(run)?,
+                active: tx.is_active(run)?,
+                last_event: tx.last_event(run)?,
+                done,
+                known,
+            })
         })
         .await
     }
@@ -81,6 +160,7 @@ impl Stepwell {
 
     /// Says that a success was passed on, so that the same call again starts a new run.
     pub async fn reported(&self, run: &RunRef) -> Result<()> {
+        self.admit(Clearance::Agent)?;
         self.change(Commit::Unsynced, run, |tx, run| tx.set_caller(run, None)).await
     }
 

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::Stepwell;
 use crate::error::{Code, Error, Result};
-use crate::home::Home;
-use crate::ledger::RunRef;
+
+use crate::ledger::{RunRef, upload_blob};
 use crate::model::grants::WORKSPACE;
 use crate::model::inputs::{InputSpec, InputType};
 use crate::model::names::{Digest, Name};
@@ -36,21 +36,36 @@ pub(super) struct InputFiles {
 
 impl InputFiles {
     /// Copies each input of type `file` into the workspace, and makes its path there the input's value. This blocks.
+    /// A bearer names an upload, and no file of this machine.
     pub fn copy(
-        home: &Home,
+        stepwell: &Stepwell,
         run: &str,
         declared: &IndexMap<Name, InputSpec>,
         values: &mut Map<String, Value>,
     ) -> Result<Self> {
         let mut files = Self::default();
         for (name, _) in declared.iter().filter(|(_, spec)| spec.kind == InputType::File) {
-            let source = PathBuf::from(values[&**name].as_str().unwrap_or_default());
-            let extension =
-                source.extension().and_then(|extension| extension.to_str()).filter(|text| text.len() <= 16);
+            let (given, at) = (values[&**name].as_str().unwrap_or_default(), |error: Error| {
+                error.at(format_args!("input `{name}`"))
+            });
+            let source = PathBuf::from(match stepwell.bearer {
+                Some(_) => {
+                    stepwell.ledger().peek(|tx| tx.upload_name(&stepwell.namespace, given)).map_err(at)?
+                }
+                None => given.to_owned(),
+            });
+            let extension = source
+                .extension()
+                .and_then(|extension| extension.to_str())
+                .filter(|text| text.len() <= 16 && !text.contains('\0'));
             let file_name = Path::new(&**name).with_extension(extension.unwrap_or_default());
-            let folder = files.folder.insert(home.create_workspace(run)?);
-            let digest = copy(&source, &folder.join(&file_name))
-                .map_err(|error| error.at(format_args!("input `{name}`")))?;
+            let folder = files.folder.insert(stepwell.core.outside.home.create_workspace(run)?);
+            let target = folder.join(&file_name);
+            let digest = match stepwell.bearer {
+                Some(_) => copy_upload(stepwell, given, &target),
+                None => copy(&source, &target),
+            };
+            let digest = digest.map_err(at)?;
             let inside = format!("{WORKSPACE}/{}", file_name.display());
             values.insert(name.to_string(), inside.as_str().into());
             files.digests.insert(inside, digest);
@@ -72,6 +87,16 @@ impl Drop for InputFiles {
     fn drop(&mut self) {
         self.folder.take().map(std::fs::remove_dir_all);
     }
+}
+
+fn copy_upload(stepwell: &Stepwell, id: &str, target: &Path) -> Result<Digest> {
+    let failed = |cause| Error::home(target, cause);
+    let mut copy = File::create_new(target).map_err(failed)?;
+    // In one snapshot, so that an upload which expires meanwhile is not taken for an empty file.
+    stepwell.ledger().peek(|tx| {
+        tx.upload_name(&stepwell.namespace, id).and_then(|_| tx.load_blob(&upload_blob(id), &mut copy))
+    })?;
+    copy.sync_all().and_then(|()| crate::tools::digest_of(target)).map_err(failed)
 }
 
 fn copy(source: &Path, target: &Path) -> Result<Digest> {
@@ -102,12 +127,12 @@ fn copy(source: &Path, target: &Path) -> Result<Digest> {
 
 impl Stepwell {
     /// Opens a path in a run's workspace, with or without the leading `/work`. No link leads out of it.
-    pub fn get(&self, run: &RunRef, path: &Path) -> Result<Entry> {
+    pub async fn get(&self, run: &RunRef, path: &Path) -> Result<Entry> {
         let open = || {
             let root = self.core.outside.home.workspace(&run.id);
             let root = cap_std::fs::Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
             let inside = Path::new(".").join(path.strip_prefix(WORKSPACE).unwrap_or(path));
-            if !root.metadata(&inside)?.is_dir() {
+            if root.metadata(&inside)?.is_file() {
                 return Ok(Entry::File(root.open(inside)?.into_std()));
             }
             let named = |entry: io::Result<cap_std::fs::DirEntry>| {

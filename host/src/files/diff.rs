@@ -11,7 +11,7 @@ use super::stamp::{Seen, Stamp};
 use super::tree::{Entry, Name, NodeId, Tree};
 use super::walk::MAX_PATH_IN_MOUNT;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Change {
     /// As the guest names it.
     pub path: PathBuf,
@@ -20,7 +20,7 @@ pub struct Change {
     pub size: Option<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeKind {
     Created,

@@ -34,14 +34,14 @@ pub(super) struct Item {
 }
 
 /// A version that was set aside, because someone changed `path` after the last check.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Kept {
     pub path: PathBuf,
     pub kept_as: PathBuf,
     pub whose: Whose,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Whose {
     /// The other party's, which the step replaced or removed.

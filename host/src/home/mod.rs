@@ -1,5 +1,6 @@
 //! The home directory: where things are in it, and its settings.
 
+mod config;
 mod policy;
 
 use std::fs::{DirBuilder, File};
@@ -7,17 +8,12 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, TrustAnchor};
-use serde::Deserialize;
-
+pub use self::config::{Config, ServerConfig, Webhook};
 pub use self::policy::PolicyFile;
 use crate::error::{Code, Error, Result};
 use crate::model::document::{Document, Format, MAX_SIZE};
 
-use crate::model::problem::{Place, Problem, Problems};
 use crate::model::units::Size;
-use crate::net::Proxy;
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -74,54 +70,6 @@ impl Home {
         let entries = self.path("scratch").read_dir().into_iter().flatten();
         entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
     }
-
-    pub fn config(&self) -> Result<Config> {
-        let path = self.path("config.toml");
-        let document = settings(&path, read_settings(&path, Code::ConfigInvalid)?, Code::ConfigInvalid)?;
-        let mut config: Config = document.decode()?;
-        let mut problems = Problems::default();
-        for (index, file) in config.ca_roots.iter().enumerate() {
-            match trust_anchors(&self.root.join(expand(file))) {
-                Ok(anchors) => config.anchors.extend(anchors),
-                Err(cause) => {
-                    let message = format!("cannot read certificates from {}: {cause}", file.display());
-                    problems.push(Problem::new(Place::default().field("ca_roots").index(index), message));
-                }
-            }
-        }
-        document.report(problems).map(|()| config)
-    }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    /// Attempts that one process runs at once.
-    pub concurrency: std::num::NonZeroU16,
-    /// PEM files of authorities to trust beside the public ones.
-    ca_roots: Vec<PathBuf>,
-    pub proxy: Option<Proxy>,
-    #[serde(skip)]
-    pub anchors: Vec<TrustAnchor<'static>>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            concurrency: const { std::num::NonZeroU16::new(256).unwrap() },
-            ca_roots: Vec::new(),
-            proxy: None,
-            anchors: Vec::new(),
-        }
-    }
-}
-
-fn trust_anchors(path: &Path) -> Result<Vec<TrustAnchor<'static>>, Box<dyn std::error::Error>> {
-    let mut store = rustls::RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(path)? {
-        store.add(certificate?)?;
-    }
-    if store.is_empty() { Err("it holds none in PEM form".into()) } else { Ok(store.roots) }
 }
 
 fn settings(path: &Path, bytes: Vec<u8>, code: Code) -> Result<Document> {

@@ -1,5 +1,6 @@
 //! `policy.toml`, which can change at any time.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,8 +11,9 @@ use toml_edit::{DocumentMut, Item};
 
 use super::{expand, read_settings, settings, write_private};
 use crate::error::{Code, Error, Result};
+use crate::model::names::Name;
 use crate::model::policy::Policy;
-use crate::model::problem::{Place, Problem, Problems};
+use crate::model::problem::{Problem, Problems};
 
 pub struct PolicyFile {
     path: PathBuf,
@@ -21,8 +23,19 @@ pub struct PolicyFile {
 struct Reading {
     text: Vec<u8>,
     policy: Arc<Policy>,
+    tenants: HashMap<Name, Arc<Policy>>,
     parsed: Instant,
     read: Instant,
+}
+
+impl Reading {
+    fn of(&mut self, namespace: Option<&Name>) -> Arc<Policy> {
+        let Some(namespace) = namespace else { return self.policy.clone() };
+        self.tenants
+            .entry(namespace.clone())
+            .or_insert_with(|| self.policy.for_namespace(namespace).into())
+            .clone()
+    }
 }
 
 impl PolicyFile {
@@ -30,8 +43,8 @@ impl PolicyFile {
         Self { path, last: Mutex::default() }
     }
 
-    /// The policy of this moment: the `accepted` text if there is one, or else the file's.
-    pub fn now(&self, accepted: Option<String>) -> Result<Arc<Policy>> {
+    /// The policy of this moment, for a namespace or as it is written: the `accepted` text if there is one, or else the file's.
+    pub fn now(&self, accepted: Option<String>, namespace: Option<&Name>) -> Result<Arc<Policy>> {
         let text = accepted
             .map_or_else(|| read_settings(&self.path, Code::PolicyInvalid), |text| Ok(text.into_bytes()))?;
         let (mut last, now) = (self.last.lock(), Instant::now());
@@ -41,18 +54,23 @@ impl PolicyFile {
             .filter(|last| last.text == text && now - last.parsed < Duration::from_secs(1))
         {
             Some(same) => Reading { read: now, ..same },
-            None => Reading { policy: Arc::new(self.parse(text.clone())?), text, parsed: now, read: now },
+            None => Reading {
+                policy: Arc::new(self.parse(text.clone())?),
+                text,
+                tenants: HashMap::new(),
+                parsed: now,
+                read: now,
+            },
         };
-        Ok(last.insert(reading).policy.clone())
+        Ok(last.insert(reading).of(namespace))
     }
 
     /// The policy of a moment ago, if it was read then.
-    pub fn recent(&self) -> Option<Arc<Policy>> {
-        self.last
-            .lock()
-            .as_ref()
+    pub fn recent(&self, namespace: &Name) -> Option<Arc<Policy>> {
+        let mut last = self.last.lock();
+        last.as_mut()
             .filter(|last| last.read.elapsed() < Duration::from_millis(10))
-            .map(|last| last.policy.clone())
+            .map(|last| last.of(Some(namespace)))
     }
 
     pub fn text(&self) -> Result<String> {
@@ -70,10 +88,9 @@ impl PolicyFile {
         let document = settings(&self.path, bytes, Code::PolicyInvalid)?;
         let mut policy: Policy = document.decode()?;
         let mut problems = Problems::default();
-        for (section, index, path) in policy.paths_mut() {
+        for (place, path) in policy.paths_mut() {
             *path = resolve(&expand(path));
             if !path.is_absolute() {
-                let place = Place::default().field(section).field("dirs").index(index).field("path");
                 problems.push(Problem::new(place, "a policy's paths are absolute, or start with `~/`"));
             }
         }
@@ -82,14 +99,19 @@ impl PolicyFile {
 
     /// Adds entries to lists under `allow`, keeping the file's comments and layout, and returns its new text.
     /// The file must be the `accepted` one, or someone else's edit would be accepted along with them.
-    pub fn add_entries(&self, accepted: Option<&str>, entries: &[(&str, Value)]) -> Result<String> {
+    pub fn add_entries(
+        &self,
+        accepted: Option<&str>,
+        namespace: &Name,
+        entries: &[(&str, Value)],
+    ) -> Result<String> {
         let text = self.checked_text()?;
         if accepted.is_some_and(|accepted| accepted != text) {
             return Err(Error::new(Code::WrongState, "policy.toml has edits that are not accepted")
                 .hint("look at them with `stepwell policy accept` first"));
         }
         let mut document: DocumentMut = text.parse().map_err(Error::internal)?;
-        let allow = document.entry("allow").or_insert_with(toml_edit::table);
+        let allow = allow_of(&mut document, namespace);
         for (list, entry) in entries {
             let inline = toml::Value::try_from(entry).map_err(Error::internal)?.to_string();
             let entry: toml_edit::Value = inline.parse().map_err(Error::internal)?;
@@ -103,10 +125,27 @@ impl PolicyFile {
         }
         let text = document.to_string();
         self.parse(text.clone().into_bytes())?;
+        self.replace(&text).map(|()| text)
+    }
+
+    pub fn replace(&self, text: &str) -> Result<()> {
         // The file may be a link into a repository.
         write_private(&resolve(&self.path).components().collect::<PathBuf>(), &[text.as_bytes()])
-            .map(|()| text)
     }
+}
+
+/// The `allow` that holds for this namespace, and for no tenant beside it.
+fn allow_of<'a>(document: &'a mut DocumentMut, namespace: &Name) -> &'a mut Item {
+    let is_listed = document.get("namespaces").is_some_and(|all| all.get(namespace.as_str()).is_some());
+    if !is_listed && *namespace == Name::default_namespace() {
+        return document.entry("allow").or_insert_with(toml_edit::table);
+    }
+    let own = document["namespaces"].or_insert(toml_edit::table())[namespace.as_str()]
+        .or_insert(toml_edit::table());
+    if !is_listed {
+        own["inherit"] = toml_edit::value(true);
+    }
+    own["allow"].or_insert(toml_edit::table())
 }
 
 /// Adds an entry on a line of its own. A comment after the last entry stays beside that one.

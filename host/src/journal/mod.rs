@@ -34,6 +34,7 @@ use crate::home::{Home, PolicyFile};
 use crate::ledger::{EffectId, Lease, Ledger, Recorded, SentKey};
 use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, ToolReply, decode, encode};
 use crate::model::limits::Limits;
+use crate::model::names::Name;
 use crate::model::policy::Policy;
 use crate::net::Client;
 use crate::secrets::Vault;
@@ -54,13 +55,13 @@ pub struct Outside {
 
 impl Outside {
     /// What anything that leaves is checked against.
-    pub fn policy_now(&self) -> Result<Arc<Policy>> {
-        self.policy.now(self.ledger.peek(|tx| tx.accepted_policy())?)
+    pub fn policy_now(&self, namespace: &Name) -> Result<Arc<Policy>> {
+        self.policy.now(self.ledger.peek(|tx| tx.accepted_policy())?, Some(namespace))
     }
 
     /// Good enough to start an attempt by.
-    pub fn recent_policy(&self) -> Result<Arc<Policy>> {
-        self.policy.recent().map_or_else(|| self.policy_now(), Ok)
+    pub fn recent_policy(&self, namespace: &Name) -> Result<Arc<Policy>> {
+        self.policy.recent(namespace).map_or_else(|| self.policy_now(namespace), Ok)
     }
 }
 

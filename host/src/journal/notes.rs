@@ -45,4 +45,12 @@ impl Journal {
     pub fn take_notes(&self) -> Notes {
         std::mem::take(&mut self.notes.lock().unsaved)
     }
+
+    /// As [`Self::take_notes`] while the guest may still write, so a character that it has begun stays.
+    pub fn take_notes_so_far(&self) -> Notes {
+        let unsaved = &mut self.notes.lock().unsaved;
+        let begun = unsaved.log.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let log = unsaved.log.split_off(unsaved.log.len() - begun);
+        std::mem::replace(unsaved, Notes { log, ..Notes::default() })
+    }
 }

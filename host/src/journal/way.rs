@@ -103,7 +103,7 @@ impl Journal {
     }
 
     pub(super) fn check_policy(&self) -> Result<()> {
-        self.outside.policy_now()?.permit(self.lease.step())
+        self.outside.policy_now(&self.lease.context.namespace)?.permit(self.lease.step())
     }
 
     pub(super) fn deny_call(&self, call: &Call, reason: &str, grant: Option<String>) {

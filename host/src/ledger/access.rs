@@ -21,6 +21,11 @@ impl Tx<'_> {
         }
     }
 
+    /// A write, so that the commit syncs all that came before it.
+    pub fn sync_point(&self, unique: &str) -> Result<()> {
+        self.set_setting("synced", Some(unique))
+    }
+
     pub fn has_pin(&self) -> Result<bool> {
         Ok(self.setting("pin")?.is_some())
     }

@@ -15,14 +15,16 @@ use crate::model::names::Digest;
 /// What the first entry is chained to.
 pub const GENESIS: Digest = Digest([0; 32]);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct AuditEntry {
     pub seq: i64,
+    #[schemars(with = "String")]
     pub at: Timestamp,
     pub actor: String,
     pub namespace: String,
     pub action: String,
     pub subject: String,
+    #[schemars(with = "Value")]
     pub detail: Box<RawValue>,
     pub hash: Digest,
 }
@@ -87,9 +89,18 @@ impl Tx<'_> {
         self.audit(&actor, &namespace, action, &id, detail)
     }
 
-    /// The next few entries after this one. Whatever was done to a row, it is returned, and then fails its hash.
-    pub fn audit_entries(&self, after: i64) -> Result<Vec<AuditEntry>> {
-        let rows = self.all("SELECT seq, at, hash, actor, namespace, action, subject, detail FROM audit WHERE seq > ? ORDER BY seq LIMIT 4096", [after])?;
+    /// Up to `most` entries after this one, or before it, going `backwards`. Whatever was done to a row, it is
+    /// returned, and then fails its hash.
+    pub fn audit_entries(&self, from: i64, backwards: bool, most: u32) -> Result<Vec<AuditEntry>> {
+        let sql = match backwards {
+            false => {
+                "SELECT seq, at, hash, actor, namespace, action, subject, detail FROM audit WHERE seq > ? ORDER BY seq LIMIT ?"
+            }
+            true => {
+                "SELECT seq, at, hash, actor, namespace, action, subject, detail FROM audit WHERE seq < ? ORDER BY seq DESC LIMIT ?"
+            }
+        };
+        let rows = self.all(sql, params![from, most])?;
         let entry = |(seq, at, hash, actor, namespace, action, subject, detail): (
             _,
             _,
@@ -117,15 +128,13 @@ impl Tx<'_> {
         rows.into_iter().map(entry).collect()
     }
 
-    /// Who last did any of these to each subject, and when.
-    pub fn last_word(&self, actions: &[&str]) -> Result<Vec<(String, String, Timestamp)>> {
+    /// Who added each module and tool, and who accepted the policy, and when. The latest come first.
+    pub fn words(&self) -> Result<Vec<(String, String, Timestamp)>> {
         let rows = self.all(
-            "SELECT subject, actor, at, max(seq) FROM audit WHERE action IN (SELECT value FROM json_each(?)) GROUP BY subject",
-            [super::tx::Json(actions)],
+            "SELECT subject, actor, at FROM audit INDEXED BY audit_words
+             WHERE action IN ('module-add', 'tool-add', 'pin-set', 'policy-accept', 'policy-remember') ORDER BY seq DESC",
+            [],
         )?;
-        Ok(rows
-            .into_iter()
-            .map(|(subject, actor, at, _): (_, _, _, i64)| (subject, actor, timestamp(at)))
-            .collect())
+        Ok(rows.into_iter().map(|(subject, actor, at)| (subject, actor, timestamp(at))).collect())
     }
 }

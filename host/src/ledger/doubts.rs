@@ -47,6 +47,7 @@ pub struct Resolved {
 
 impl Tx<'_> {
     pub(super) fn unknown(&self, journal: Option<JournalId>) -> Result<Vec<Unknown>> {
+        let Some(journal) = journal else { return Ok(Vec::new()) };
         self.all(
             "SELECT id, call_id, sender, sent_at, sent, resend_for, summary, note FROM effects WHERE journal = ? AND status = 'unknown' ORDER BY id",
             [journal],

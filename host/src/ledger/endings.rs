@@ -189,9 +189,8 @@ impl Tx<'_> {
         step.journal.map_or(Ok(()), |journal| self.wake(journal, Some(slot.key)))?;
         match next.state {
             State::Tolerated => self.advance(&run, &plan, slot, None),
-            State::Failed if slot.item.is_some() && slot.undoes.is_none() => {
-                self.fill_lanes(&run, &plan, slot.node, 1)
-            }
+            State::Failed if slot.undoes.is_some() => self.notice(run.seq),
+            State::Failed if slot.item.is_some() => self.fill_lanes(&run, &plan, slot.node, 1),
             _ => Ok(()),
         }
     }

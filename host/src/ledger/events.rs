@@ -13,7 +13,7 @@ use super::views::AttemptView;
 use crate::error::{Code, Error, Result};
 
 /// A request that was not sent, because no grant or policy let it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Denial {
     pub request: String,
     pub reason: String,
@@ -21,7 +21,7 @@ pub struct Denial {
     pub grant: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Progress {
     pub fraction: f64,
     pub message: String,
@@ -45,21 +45,23 @@ impl Notes {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Event {
     /// Greater for each later event.
     pub id: i64,
     pub step: String,
     /// Tells the step's attempts apart.
     pub fence: u32,
+    #[serde(flatten)]
     pub kind: EventKind,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(tag = "kind", content = "data", rename_all = "kebab-case")]
 pub enum EventKind {
     Attempt(Box<AttemptView>),
-    /// It may end in the middle of a line, or of a character.
-    Log(Vec<u8>),
+    /// It may end in the middle of a line.
+    Log(String),
     Denial(Denial),
     /// An effect that a dry run did not send, line by line.
     WouldSend(Vec<String>),
@@ -111,7 +113,7 @@ impl Tx<'_> {
         )?;
         let events = rows.into_iter().map(|(id, step, fence, kind, data)| {
             let kind = match (kind.as_str(), data) {
-                ("log", Value::Blob(text)) => Some(EventKind::Log(text)),
+                ("log", Value::Blob(text)) => Some(EventKind::Log(String::from_utf8_lossy(&text).into())),
                 ("attempt", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Attempt),
                 ("denial", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Denial),
                 ("would-send", Value::Text(json)) => {

@@ -15,7 +15,7 @@ use crate::files::{Change, Kept, Publication};
 const MAX_RESTARTS: u32 = 32;
 
 /// What a step did to its directories.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FileReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,

@@ -35,13 +35,19 @@ impl Tx<'_> {
         plan: Option<&str>,
         tags: &[String],
     ) -> Result<Vec<RunRef>> {
-        let rows = self.all(
-            "SELECT seq, id FROM runs WHERE namespace = ?1 AND deleted IS NULL AND NOT dry AND (?2 IS NULL OR name = ?2)
-             AND NOT EXISTS (SELECT value FROM json_each(?3) EXCEPT SELECT value FROM json_each(tags))
-             AND (?2 IS NOT NULL OR ?3 <> '[]' OR EXISTS (SELECT 1 FROM metrics WHERE run = seq)) ORDER BY seq DESC",
-            params![namespace, plan, Json(tags)],
-        )?;
-        Ok(rows.into_iter().map(|(seq, id)| RunRef { seq, id }).collect())
+        let rows: Vec<(_, _, Json<Vec<String>>)> = match (plan, tags) {
+            (None, []) => self.all(
+                "SELECT seq, id, tags FROM runs WHERE seq IN (SELECT run FROM metrics) AND +namespace = ? AND dry = 0 ORDER BY seq DESC",
+                [namespace],
+            )?,
+            _ => self.all(
+                "SELECT seq, id, tags FROM runs WHERE namespace = ? AND deleted IS NULL AND dry = 0
+                 AND name = coalesce(?, name) AND (? OR tags <> '[]') ORDER BY seq DESC",
+                params![namespace, plan, tags.is_empty()],
+            )?,
+        };
+        let tagged = rows.into_iter().filter(|(.., Json(has))| tags.iter().all(|tag| has.contains(tag)));
+        Ok(tagged.map(|(seq, id, _)| RunRef { seq, id }).collect())
     }
 
     pub fn define_metric(&self, namespace: &Name, metric: &Metric) -> Result<()> {

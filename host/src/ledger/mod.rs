@@ -7,6 +7,7 @@ mod access;
 mod advance;
 mod approvals;
 mod audit;
+mod blobs;
 mod cache;
 mod claims;
 mod controls;
@@ -19,12 +20,15 @@ mod files;
 mod items;
 mod keys;
 mod leases;
+mod lists;
 mod metrics;
 mod modules;
 mod news;
+mod notices;
 mod open;
 mod retention;
 mod runs;
+mod schedules;
 mod sequences;
 mod show;
 mod slots;
@@ -34,6 +38,7 @@ mod tests;
 mod tools;
 mod tx;
 mod undo;
+mod uploads;
 pub mod views;
 mod waits;
 mod workers;
@@ -55,12 +60,16 @@ pub use self::events::{Denial, Event, EventKind, Notes, Progress};
 pub use self::files::{Committed, FileReport};
 pub use self::keys::Opening;
 pub use self::leases::Lease;
+pub use self::lists::Load;
 pub use self::modules::{ModuleInfo, ModuleKind, NewModule};
 pub use self::news::Signals;
+pub use self::notices::Notice;
 pub use self::runs::RunRef;
+pub use self::schedules::Schedule;
 pub use self::sequences::{Reached, Site};
 pub use self::submit::{NewRun, StoredPlan, Submitted};
 pub use self::tx::Tx;
+pub use self::uploads::upload_blob;
 pub use self::waits::Awaited;
 pub use self::workers::{Presence, WorkerId};
 pub use self::writer::{Commit, Receipt};
@@ -133,6 +142,14 @@ impl Ledger {
     /// As [`Self::read`], on this thread, for a query that takes microseconds.
     pub fn peek<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         self.shared.read(query)
+    }
+
+    /// As [`Self::read`], for a query that takes microseconds.
+    pub async fn glance<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.peek(query)
     }
 
     pub fn signals(&self) -> &Signals {

@@ -20,13 +20,14 @@ crate::model::words! {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct ModuleInfo {
     pub digest: Digest,
     /// The names that lead to it now.
     pub names: Vec<Name>,
     pub kind: ModuleKind,
     pub size: u32,
+    #[schemars(with = "String")]
     pub added_at: Timestamp,
     pub revoked: bool,
     /// It came inside the binary.

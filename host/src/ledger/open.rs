@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use crate::error::{Code, Error, Result};
 
 /// The schema's version is the number of these that have run. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+pub(super) const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Stpw");
 
 pub fn for_writing(path: &Path) -> Result<Connection> {

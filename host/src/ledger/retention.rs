@@ -53,6 +53,7 @@ impl Tx<'_> {
             "DELETE FROM events WHERE run = ?",
             "DELETE FROM signals WHERE run = ?",
             "DELETE FROM metrics WHERE run = ?",
+            "DELETE FROM notices WHERE run = ?",
         ] {
             self.execute(sql, [run.seq])?;
         }

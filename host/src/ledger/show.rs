@@ -10,10 +10,12 @@ use super::events::{EventKind, Progress};
 use super::files::FileReport;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
 use super::tx::{Json, Tx, row};
-use super::views::{Activity, EffectView, RunSummary, RunView, StepView, Wait, WaitKind, timestamp};
+use super::views::{
+    Activity, Attention, EffectView, RunSummary, RunView, StepView, Wait, WaitKind, timestamp,
+};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
-use crate::model::effect::EffectStatus;
+use crate::model::effect::{Call, decode};
 use crate::model::names::Name;
 use crate::model::plan::Plan;
 use crate::model::state::{State, Status};
@@ -44,29 +46,19 @@ row! {
 }
 
 impl Tx<'_> {
-    /// The newest runs first.
-    pub fn list(&self, namespace: &Name, status: Option<Status>, most: u32) -> Result<Vec<RunSummary>> {
-        let states: Vec<_> = State::ALL.iter().filter(|state| Some(state.status()) == status).collect();
-        let runs = self.column(
-            "SELECT seq FROM runs INDEXED BY runs_by_namespace WHERE namespace = ?1 AND deleted IS NULL
-             AND (?2 = '[]' OR status IN (SELECT value FROM json_each(?2))) ORDER BY seq DESC LIMIT ?3",
-            params![namespace, Json(states), most],
-        )?;
-        runs.into_iter().map(|run| self.summary_of(run)).collect()
-    }
-
     pub fn summary(&self, run: &RunRef) -> Result<RunSummary> {
         self.summary_of(run.seq)
     }
 
-    fn summary_of(&self, run: RunSeq) -> Result<RunSummary> {
-        let (id, plan, state, key, Json(tags), dry_run, created, updated): (_, _, State, _, _, _, _, _) =
+    pub(super) fn summary_of(&self, run: RunSeq) -> Result<RunSummary> {
+        let (id, namespace, plan, state, key, Json(tags), dry_run, created, updated): (_, _, _, State, _, _, _, _, _) =
             self.one(
-                "SELECT id, name, status, key, tags, dry, created_at, updated_at FROM runs WHERE seq = ?",
+                "SELECT id, namespace, name, status, key, tags, dry, created_at, updated_at FROM runs WHERE seq = ?",
                 [run],
             )?;
         Ok(RunSummary {
             id,
+            namespace,
             plan,
             status: state.status(),
             key,
@@ -132,6 +124,12 @@ impl Tx<'_> {
         Ok(RunView { run: about, inputs, output, error, waiting_on, steps, state_file })
     }
 
+    pub fn attention(&self, run: &RunRef) -> Result<Attention> {
+        let RunView { run, inputs, mut waiting_on, .. } = self.show(run)?;
+        waiting_on.retain(|wait| wait.kind.is_question());
+        Ok(Attention { run, inputs, waiting_on })
+    }
+
     fn approval_waits(&self, run: &RunRef) -> Result<Vec<Wait>> {
         let waits = self.approvals(run)?.into_iter().map(|approval| {
             let summary = match approval.step {
@@ -173,6 +171,7 @@ impl Tx<'_> {
                 undoes: row.undoes,
             };
             let (state, waits_for_file) = (row.state.unwrap_or(State::Blocked), row.waits_for_file);
+            let journal = row.journal;
             let view = self.step(run, plan, slot, state, row)?;
             let wait = |kind, name: &str, summary: String| Wait {
                 id: format!("{name}-{}", view.id),
@@ -189,14 +188,11 @@ impl Tx<'_> {
                     .unwrap_or_default()
                     .to_owned()
             };
-            let unknown = view
-                .effects
-                .iter()
-                .filter(|effect| state == State::InDoubt && effect.status == EffectStatus::Unknown);
-            waits.extend(unknown.map(|effect| Wait {
-                id: effect.id.clone(),
-                ..wait(WaitKind::Effect, "", effect.summary.clone())
-            }));
+            for effect in self.unknown(journal.filter(|_| state == State::InDoubt))? {
+                let call: Vec<u8> = self.value("SELECT call FROM effects WHERE id = ?", [effect.id])?;
+                let (id, shown) = (public_id(effect.id), decode::<Call>(&call)?.lines());
+                waits.push(Wait { id, shown, ..wait(WaitKind::Effect, "", effect.summary) });
+            }
             waits.extend(match (state, &slot.step(plan).spec.wait_for) {
                 (State::Diverged, _) => Some(wait(WaitKind::Divergence, "divergence", cause())),
                 (State::Failed, _) if slot.undoes.is_some() => Some(wait(WaitKind::Undo, "undo", cause())),

@@ -169,6 +169,9 @@ impl Tx<'_> {
     /// Gives a step a state that it has no attempt in.
     pub(super) fn put(&self, step: StepKey, state: State, delay_ms: i64) -> Result<()> {
         self.news.borrow_mut().queued |= matches!(state, State::Pending | State::Sleeping);
+        if state.status().needs_person() {
+            self.notice(step.run())?;
+        }
         let due = self.now.steady.saturating_add(delay_ms);
         self.execute("UPDATE steps SET status = ?, due = ? WHERE id = ?", rusqlite::params![state, due, step])
             .map(drop)

@@ -59,7 +59,8 @@ pub struct NewRun {
 }
 
 /// How a submission came by its run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Submitted {
     Started,
     Joined,
@@ -196,6 +197,9 @@ Json(&new.inputs), plan.has_undo() && !new.dry, new.dry, Json(&new.tags), new.ac
             )?;
         }
         self.news.borrow_mut().queued = true;
+        if asks.is_some() {
+            self.notice(seq)?;
+        }
         self.set_deadline(seq, plan.head.deadline)?;
         let detail = json!({ "name": plan.name, "plan": new.plan.digest, "grants": if asks.is_some() { "wait for approval" } else { "allowed by the policy" } });
         self.audit(&new.actor, &new.namespace, "submit", &id, &detail)?;

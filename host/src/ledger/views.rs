@@ -23,20 +23,23 @@ pub(super) fn timestamp(millis: i64) -> Timestamp {
     Timestamp::from_millisecond(millis).unwrap_or_default()
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct RunSummary {
     pub id: String,
+    pub namespace: crate::Name,
     pub plan: String,
     pub status: Status,
     pub key: Option<String>,
     pub tags: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
+    #[schemars(with = "String")]
     pub updated_at: Timestamp,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct RunView {
     #[serde(flatten)]
     pub run: RunSummary,
@@ -49,7 +52,7 @@ pub struct RunView {
     /// Each step of the plan, followed by its items and its undos.
     pub steps: Vec<StepView>,
     /// The sequencer's file, for a run that `check` drives.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub state_file: Option<String>,
 }
 
@@ -61,7 +64,7 @@ impl RunView {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WaitKind {
     Approval,
@@ -77,21 +80,37 @@ pub enum WaitKind {
     Undo,
 }
 
+impl WaitKind {
+    /// Whether only an answer to this very run ends it.
+    pub fn is_question(self) -> bool {
+        matches!(self, Self::Approval | Self::Effect | Self::Divergence | Self::Undo)
+    }
+}
+
+/// A run, and the questions that it has for a person.
+#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Attention {
+    #[serde(flatten)]
+    pub run: RunSummary,
+    pub inputs: Map<String, Value>,
+    pub waiting_on: Vec<Wait>,
+}
+
 /// One thing that a run waits for.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Wait {
     pub id: String,
     pub kind: WaitKind,
     pub step: Option<String>,
     pub summary: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Ask>,
-    /// What else an approval is for, line by line.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    /// What else an approval is for, or the whole of an effect in doubt, line by line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shown: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct StepView {
     /// Such as `pay`, `pay[17]` or `pay.undo`.
     pub id: String,
@@ -102,34 +121,35 @@ pub struct StepView {
     pub module: Option<ModuleRef>,
     pub digest: Option<Digest>,
     /// The step is running by the ledger, but its worker is dead.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub orphaned: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub undone: bool,
     /// It failed, and the run went on.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub tolerated: bool,
     /// The rounds before this one, and what the last of them left.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub round: u32,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub previous: Option<Value>,
     /// When its timer is due.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
     pub wake_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub progress: Option<Progress>,
     /// The run that did the work, when the result came from the step's key.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reused_from: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub metrics: BTreeMap<String, f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub effects: Vec<EffectView>,
     /// In a dry run: each effect that was not sent, line by line.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub would_send: Vec<Vec<String>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
     #[serde(flatten)]
     pub files: FileReport,
@@ -137,19 +157,22 @@ pub struct StepView {
 }
 
 /// An attempt that has ended. The ledger stores this as it is.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AttemptView {
+    #[schemars(with = "String")]
     pub id: Uuid,
     pub fence: u32,
     pub worker_pid: Option<u32>,
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
+    #[schemars(with = "String")]
     pub ended_at: Timestamp,
     /// What the step became.
     pub status: Status,
     pub error: Option<Error>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct EffectView {
     pub id: String,
     pub status: EffectStatus,
@@ -157,11 +180,12 @@ pub struct EffectView {
     pub note: Option<String>,
     pub idempotency_key: Option<String>,
     pub sends: u32,
+    #[schemars(with = "String")]
     pub sent_at: Timestamp,
 }
 
 /// The little that a live display needs, at a cost that does not grow with the plan.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Activity {
     pub step: String,
     pub progress: Option<Progress>,

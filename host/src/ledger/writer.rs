@@ -148,6 +148,11 @@ impl Session {
 pub struct Receipt<T>(oneshot::Receiver<Result<T>>);
 
 impl<T> Receipt<T> {
+    /// This blocks.
+    pub fn wait(self) -> Result<T> {
+        self.0.blocking_recv().unwrap_or_else(|_| Err(writer_gone()))
+    }
+
     /// The result, if it has come. It is given once.
     pub fn try_take(&mut self) -> Option<Result<T>> {
         match self.0.try_recv() {

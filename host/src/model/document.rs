@@ -16,7 +16,8 @@ use crate::error::{Code, Error, Result};
 pub const MAX_SIZE: Size = Size::mib(64);
 pub const MAX_DEPTH: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     Toml,
     Json,
@@ -51,6 +52,14 @@ impl Document {
             text = text.replace("\r\n", "\n");
         }
         Ok(Self { name, text, format, code })
+    }
+
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub fn into_text(self) -> (String, Format) {
+        (self.text, self.format)
     }
 
     pub fn parse(&self) -> Result<Value> {
@@ -107,6 +116,14 @@ impl Document {
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         Error::new(self.code, format!("{}:{line}:{column}: {cause}", self.name))
     }
+}
+
+/// As [`Document::report`], for a value that has no text to point into.
+pub fn report(problems: Problems, code: Code) -> Result<()> {
+    Error::all(problems.0.into_iter().map(|problem| {
+        let error = Error { hint: problem.hint, ..Error::new(code, problem.message) };
+        if problem.place.0.is_empty() { error } else { error.at(problem.place) }
+    }))
 }
 
 fn too_deep() -> String {

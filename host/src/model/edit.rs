@@ -22,7 +22,7 @@ pub struct Edit {
 }
 
 /// How an edited plan differs.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct Difference {
     pub step: Name,
     /// `added`, `removed`, or the fields that changed.

@@ -30,6 +30,11 @@ macro_rules! limits {
                 }
             }
 
+            /// Of two sets of ceilings, the lower of each.
+            pub fn at_most(&self, other: &Self) -> Self {
+                Self { $($field: self.$field.into_iter().chain(other.$field).min(),)+ }
+            }
+
             /// The first limit that is above its ceiling, and that ceiling.
             pub fn above(&self, ceiling: &Self) -> Option<(&'static str, String)> {
                 $(if let (Some(asked), Some(top)) = (self.$field, ceiling.$field) && asked > top {

@@ -15,7 +15,7 @@ use super::problem::{Part, Place, Problem, Problems};
 pub const SECTION: &str = "stepwell-manifest";
 const MAX_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
     #[serde(skip_serializing_if = "is_default")]
@@ -30,7 +30,7 @@ pub struct Manifest {
 }
 
 /// A plan's `grants`, without the paths that only a plan can choose.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requests {
     #[serde(skip_serializing_if = "is_default")]
@@ -43,7 +43,7 @@ pub struct Requests {
     tools: Vec<ToolGrant>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct DirRequest {
     at: String,
@@ -76,6 +76,13 @@ impl Manifest {
             .chain(&manifest.output)
             .try_for_each(|schema| Schema::compile(schema).map(drop))?;
         Ok(manifest)
+    }
+
+    /// Refuses an input that does not fit the module's schema.
+    pub fn check_input(&self, input: &Value) -> Result<(), String> {
+        let Some(schema) = &self.input else { return Ok(()) };
+        let Schema(schemas, index) = Schema::compile(schema)?;
+        schemas.validate(input, index).map_err(|error| error.to_string())
     }
 
     /// A step that uses the module and has the grants that it asks for, as TOML.

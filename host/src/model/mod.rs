@@ -18,12 +18,14 @@ pub mod plan;
 pub mod policy;
 pub mod problem;
 pub mod rerun;
+pub mod schedule;
 pub mod schema;
 pub mod scope;
 pub mod secrets;
 pub mod spec;
 pub mod state;
 pub mod template;
+pub mod tenancy;
 pub mod tool;
 pub mod units;
 
@@ -106,6 +108,16 @@ macro_rules! words {
         }
 
         $crate::model::serde_as_string!($type);
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string", "enum": [$($text),+] })
+            }
+        }
     };
 }
 pub(crate) use words;

@@ -19,6 +19,11 @@ impl Name {
         &self.0
     }
 
+    /// The namespace of a caller that names none. Its operators are the home's.
+    pub fn default_namespace() -> Self {
+        Self("default".into())
+    }
+
     /// Of the step that evaluates a plan's `output`. No plan can spell it.
     pub(crate) fn of_output() -> Self {
         Self("(output)".into())

@@ -1,6 +1,6 @@
 //! The operator's word on what runs unattended, and on what never runs.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -10,33 +10,51 @@ use super::grants::{DirGrant, HttpGrant, Idempotency, Method, Resend, ToolGrant}
 use super::limits::LimitsSpec;
 use super::names::{Digest, ModuleRef, Name};
 use super::plan::{Plan, Step, label};
+use super::problem::Place;
 use super::scope::UrlScope;
 use super::secrets::SecretGrant;
 use super::spec::StepSpec;
+use super::tenancy::{Folders, Tenant};
 use super::units::Span;
 use crate::error::{Code, Error, Result};
 
-#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    allow: Rules,
-    deny: Rules,
+    pub(super) allow: Rules,
+    pub(super) deny: Rules,
     /// Ceilings on what a step may ask for.
     pub limits: LimitsSpec,
+    /// Namespaces that have a policy of their own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) namespaces: BTreeMap<Name, Tenant>,
+    /// What the namespace's own `allow` and `deny` say of the code that may run at all.
+    #[serde(skip)]
+    pub(super) own_modules: [Modules; 2],
+    #[serde(skip)]
+    pub(super) folders: Folders,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table of rules")]
-struct Rules {
-    modules: Modules,
-    http: Vec<HttpRule>,
-    dirs: Vec<DirRule>,
-    tools: Vec<ToolRule>,
+pub(super) struct Rules {
+    pub modules: Modules,
+    pub http: Vec<HttpRule>,
+    pub dirs: Vec<DirRule>,
+    pub tools: Vec<ToolRule>,
+}
+
+impl Rules {
+    pub fn extend(&mut self, other: &Self) {
+        self.http.extend_from_slice(&other.http);
+        self.dirs.extend_from_slice(&other.dirs);
+        self.tools.extend_from_slice(&other.tools);
+    }
 }
 
 /// The code that a rule is about. Without a list, it is about all code.
-#[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-struct Modules(Option<Vec<ModuleRef>>);
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+pub(super) struct Modules(Option<Vec<ModuleRef>>);
 
 impl Modules {
     fn include(&self, step: &Step) -> bool {
@@ -48,9 +66,9 @@ impl Modules {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { url = \"https://…\", methods = [\"GET\"] }")]
-struct HttpRule {
+pub(super) struct HttpRule {
     url: UrlScope,
     /// Left out, it allows only GET, and denies every method.
     methods: Option<Vec<Method>>,
@@ -92,10 +110,10 @@ impl HttpRule {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { path = \"/srv/work\" }")]
-struct DirRule {
-    path: PathBuf,
+pub(super) struct DirRule {
+    pub path: PathBuf,
     #[serde(default)]
     write: bool,
     #[serde(default)]
@@ -112,10 +130,10 @@ impl DirRule {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(remote = "Self", deny_unknown_fields, expecting = "a tool's name, or a table with `name`")]
 #[schemars(!remote, transform = super::schema::or_name)]
-struct ToolRule {
+pub(super) struct ToolRule {
     name: Name,
     #[serde(default)]
     approve: bool,
@@ -142,7 +160,7 @@ fn within(budget: Option<u32>, ceiling: Option<u32>) -> bool {
 }
 
 /// A grant that the policy leaves to a person.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Ask {
     pub step: String,
     pub module: ModuleRef,
@@ -156,10 +174,19 @@ pub struct Ask {
 }
 
 impl Policy {
-    /// Each rule's path, with the section and position that it has in the file.
-    pub fn paths_mut(&mut self) -> impl Iterator<Item = (&'static str, usize, &mut PathBuf)> {
-        [("allow", &mut self.allow), ("deny", &mut self.deny)].into_iter().flat_map(|(section, rules)| {
-            rules.dirs.iter_mut().enumerate().map(move |(index, rule)| (section, index, &mut rule.path))
+    /// Each rule's path, with its place in the file.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = (Place, &mut PathBuf)> {
+        let tenants = self.namespaces.iter_mut().map(|(name, tenant)| {
+            (Place::default().field("namespaces").field(name), &mut tenant.allow, &mut tenant.deny)
+        });
+        let sections = [(Place::default(), &mut self.allow, &mut self.deny)].into_iter().chain(tenants);
+        let sections = sections
+            .flat_map(|(at, allow, deny)| [(at.clone().field("allow"), allow), (at.field("deny"), deny)]);
+        sections.flat_map(|(at, rules)| {
+            let rules = rules.dirs.iter_mut().enumerate();
+            rules.map(move |(index, rule)| {
+                (at.clone().field("dirs").index(index).field("path"), &mut rule.path)
+            })
         })
     }
 
@@ -218,14 +245,18 @@ impl Policy {
 
     fn objection(&self, step: &Step) -> Option<String> {
         let (module, grants, deny) = (step.spec.module.as_ref()?, &step.spec.grants, &self.deny);
-        if deny.modules.0.is_some() && deny.modules.include(step) {
+        let [own_allow, own_deny] = &self.own_modules;
+        if [&deny.modules, own_deny].iter().any(|modules| modules.0.is_some() && modules.include(step)) {
             return Some(format!("the policy denies the module `{module}`"));
         }
-        if !self.allow.modules.include(step) {
+        if !(self.allow.modules.include(step) && own_allow.include(step)) {
             return Some(format!("the module `{module}` is not among those that the policy allows"));
         }
         if let Some((limit, ceiling)) = step.spec.limits.above(&self.limits) {
             return Some(format!("`limits.{limit}` is above the policy's ceiling of {ceiling}"));
+        }
+        if let Some(grant) = grants.dirs.iter().find(|grant| self.folders.bar(&grant.path)) {
+            return Some(format!("the grant `{grant}` touches a folder of another namespace"));
         }
         let http = grants.http.iter().find_map(|grant| {
             let rule = deny.http.iter().find(|rule| rule.modules.include(step) && rule.touches(grant))?;

@@ -45,6 +45,7 @@ macro_rules! described {
 described! {
     super::names::Name => { "type": "string", "minLength": 1, "description": "Letters, digits, `-` and `_`." },
     super::names::ModuleRef => { "type": "string", "pattern": "^[^/\\\\]+$", "examples": ["orders", "orders@sha256:…"] },
+    super::names::Digest => { "type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$" },
     super::units::Span => { "type": "string", "examples": ["500ms", "30s", "2h"] },
     super::units::Size => { "type": ["string", "integer"], "examples": ["128MiB", 4096] },
     super::units::Rate => { "type": "string", "pattern": "/", "examples": ["10/s", "100/15m"] },

@@ -15,7 +15,7 @@ const LAUNCHERS: [&str; 10] =
 const INTERPRETERS: [&str; 8] = ["python", "pypy", "node", "perl", "ruby", "php", "lua", "awk"];
 
 /// The ledger stores this as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tool {
     pub name: Name,
     /// Absolute. Links are kept, since some programs go by the name that they are called by.

@@ -65,6 +65,17 @@ pub struct Dialer {
     tls: OnceLock<TlsConnector>,
 }
 
+/// Trusts the public authorities, and these.
+pub fn tls_config(extra_roots: &[TrustAnchor<'static>]) -> rustls::ClientConfig {
+    let roots: rustls::RootCertStore =
+        webpki_roots::TLS_SERVER_ROOTS.iter().chain(extra_roots).cloned().collect();
+    let builder =
+        rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder =
+        builder.with_safe_default_protocol_versions().expect("the default provider has the default versions");
+    builder.with_root_certificates(roots).with_no_client_auth()
+}
+
 impl Dialer {
     pub fn new(extra_roots: Vec<TrustAnchor<'static>>, proxy: Option<Proxy>) -> Self {
         let resolver: Resolver = Box::new(|host, port| {
@@ -156,17 +167,7 @@ impl Dialer {
     }
 
     async fn secure(&self, stream: Box<dyn Stream>, host: &str) -> Result<Box<dyn Stream>, Fault> {
-        let connector = self.tls.get_or_init(|| {
-            let roots: rustls::RootCertStore =
-                webpki_roots::TLS_SERVER_ROOTS.iter().chain(&self.extra_roots).cloned().collect();
-            let builder = rustls::ClientConfig::builder_with_provider(Arc::new(
-                rustls::crypto::aws_lc_rs::default_provider(),
-            ));
-            let builder = builder
-                .with_safe_default_protocol_versions()
-                .expect("the default provider has the default versions");
-            Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
-        });
+        let connector = self.tls.get_or_init(|| Arc::new(tls_config(&self.extra_roots)).into());
         let name = ServerName::try_from(host.to_owned()).map_err(|cause| Fault::new(NetError::Tls, cause))?;
         match connector.connect(name, stream).await {
             Ok(stream) => Ok(Box::new(stream)),

@@ -11,7 +11,7 @@ use hyper::body::Incoming;
 use serde_bytes::ByteBuf;
 
 use self::dial::Dialer;
-pub use self::dial::{Proxy, Route};
+pub use self::dial::{Proxy, Route, tls_config};
 use self::pool::{Connection, Pool};
 use crate::model::effect::{NetError, Request, Response};
 

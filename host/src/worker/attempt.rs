@@ -115,7 +115,7 @@ impl Crew {
         let check = async {
             loop {
                 tokio::time::sleep(CHECK_EVERY).await;
-                let (lease, notes) = (lease.clone(), journal.take_notes());
+                let (lease, notes) = (lease.clone(), journal.take_notes_so_far());
                 let commit = if notes.is_empty() { Commit::Nothing } else { Commit::Unsynced };
                 if let Err(why) =
                     self.outside.ledger.write(commit, move |tx| tx.note(&lease, &notes)).await.flatten()

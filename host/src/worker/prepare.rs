@@ -26,7 +26,7 @@ fn done(output: Option<String>) -> Prepared {
 impl Crew {
     pub(super) async fn prepare(&self, lease: &Lease, results: &mut Results) -> Result<Prepared> {
         let (step, is_item) = (lease.step(), lease.carried.locals.contains_key("item"));
-        let policy = self.outside.recent_policy()?;
+        let policy = self.outside.recent_policy(&lease.context.namespace)?;
         policy.permit(step)?;
         check_rounds(lease)?;
         results.load(&self.outside.ledger, lease).await?;

@@ -66,7 +66,7 @@ impl Crew {
         let publication: Option<Publication> = journal
             .with_view(move |view| view.stage(attempt).and_then(|staged| view.verify().map(|()| staged)))
             .await?;
-        self.outside.policy_now()?.permit(lease.step())?;
+        self.outside.policy_now(&lease.context.namespace)?.permit(lease.step())?;
         let (lease, committed) = (lease.clone(), Committed { publication, success });
         self.outside
             .ledger

@@ -163,7 +163,10 @@ impl Sequencer {
                 .map_err(|error| if variables.runner.is_some() { error.at("STEP_RUNNER") } else { error })
         };
         let tool = self.stepwell.ledger().read(look).await?;
-        let ceilings = [self.stepwell.core.outside.policy_now()?.limits.time, LimitsSpec::MOST.time];
+        let ceilings = [
+            self.stepwell.core.outside.policy_now(&self.stepwell.namespace)?.limits.time,
+            LimitsSpec::MOST.time,
+        ];
         let time = ceilings.into_iter().flatten().fold(Span(tool.timeout.0 + GRACE), Span::min);
         Ok(Settings { runner, max_tries, time })
     }

@@ -7,6 +7,7 @@ use crate::api::PlanSource;
 use crate::api::authority::OS_USER;
 use crate::error::{Blame, Code, Result};
 use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Tx};
+use crate::model::authority::Clearance;
 use crate::model::policy::Ask;
 use crate::model::state::{State, Status};
 use crate::sequencer::{Progress, Record};
@@ -15,7 +16,8 @@ impl Sequencer {
     /// Cancels the run that this one replaces. If that is in the middle of a step, it is returned instead.
     pub(super) async fn retire_earlier(&self, record: &mut Record) -> Result<Option<Progress>> {
         let Some(earlier) = record.replaces.clone() else { return Ok(None) };
-        let (site, id, warrant) = (self.site.clone(), earlier.clone(), self.stepwell.unguarded());
+        let (site, id, warrant) =
+            (self.site.clone(), earlier.clone(), self.stepwell.unguarded(Clearance::Home)?);
         let retired = Record { replaces: None, ..record.clone() };
         // A plan that is refused must leave the earlier one as it is.
         if let Some(steps) = self.steps(record, &Progress::default()).filter(|steps| !steps.is_empty()) {
@@ -64,7 +66,7 @@ impl Sequencer {
         let (edit, seeds) = (record.edit(&steps, progress), record.seeds());
         let mut next = Record { planned: steps, ..record.clone() };
         next.afresh.clear();
-        let (site, warrant) = (self.site.clone(), self.stepwell.unguarded());
+        let (site, warrant) = (self.site.clone(), self.stepwell.unguarded(Clearance::Home)?);
         let (exists, last_event) = (progress.view.is_some(), progress.last_event);
         let apply = move |tx: &Tx<'_>| {
             let run = exists.then(|| tx.find_run(&site.namespace, &next.run)).transpose()?;

@@ -155,14 +155,14 @@ impl Rehearsal {
     }
 
     async fn log(&self, run: &RunRef) -> Result<String> {
-        let (mut log, mut after) = (Vec::new(), 0);
+        let (mut log, mut after) = (String::new(), 0);
         loop {
             let events = self.stepwell.events(run, after).await?;
-            let Some(last) = events.last() else { return Ok(String::from_utf8_lossy(&log).into_owned()) };
+            let Some(last) = events.last() else { return Ok(log) };
             after = last.id;
             for event in events {
-                if let EventKind::Log(bytes) = event.kind {
-                    log.extend(bytes);
+                if let EventKind::Log(text) = event.kind {
+                    log += &text;
                 }
             }
         }

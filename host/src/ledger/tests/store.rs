@@ -24,7 +24,7 @@ impl Store {
     pub fn new() -> Self {
         let (connection, locks) = (Connection::open_in_memory().unwrap(), tempfile::tempdir().unwrap());
         connection.set_prepared_statement_cache_capacity(256);
-        connection.execute_batch(include_str!("../migrations/1.sql")).unwrap();
+        connection.execute_batch(&crate::ledger::open::MIGRATIONS.concat()).unwrap();
         let shared = Shared {
             path: locks.path().into(),
             locks: locks.path().into(),
