@@ -1,0 +1,149 @@
+"""Chooses the trials, performs a few at a time, and adds up what struck."""
+
+import argparse
+import itertools
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+
+from . import kit, sabotage
+from .faults import FAULTS
+from .scenarios import KILL, KILL_IN_COMMIT, POWER, POWER_ONCE_ACTED, storm, sweep, zombies
+from .story import LOST, STALE, TWICE
+from .trial import Trial, perform
+
+DATABASES = ["sqlite", "postgres"]
+TARGET_FAULTS, TARGET_EFFECTS = 10_000, 100_000
+# A trial spends much of its time waiting.
+AT_ONCE = min(2 * len(os.sched_getaffinity(0)), 8)
+
+
+def fixed_trials(database, long):
+    # PostgreSQL is slow to start again.
+    stride = 5 if database == "postgres" and not long else 1
+    yield Trial("storm", database, partial(storm, effects=400))
+    yield Trial("kills", database, partial(sweep, first=KILL))
+    yield Trial("power-losses", database, partial(sweep, first=POWER, stride=stride))
+    if long or database == "sqlite":
+        yield Trial("recoveries", database, partial(sweep, first=KILL_IN_COMMIT, then=POWER_ONCE_ACTED))
+    if long:
+        yield Trial(
+            "kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, within_first=6)
+        )
+    yield Trial("zombies", database, zombies)
+    yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, TWICE, LOST))
+    yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))
+
+
+def long_storm(database, number):
+    # One fault can hide another, as a kill hides a worker that hangs. So most storms leave some out.
+    return Trial(f"storm-{number}", database, partial(storm, effects=4000, share=[1, 0.8, 0.6][number % 3]))
+
+
+def choose(arguments, totals):
+    databases = [arguments.database] if arguments.database else DATABASES
+    fixed = itertools.zip_longest(*(fixed_trials(one, arguments.long) for one in databases))
+    fixed = filter(None, itertools.chain(*fixed))
+    storms = (long_storm(one, number) for number in itertools.count(1) for one in databases)
+    if arguments.only:
+        known = itertools.chain(fixed, itertools.islice(storms, 2000))
+        yield from (trial for trial in known if arguments.only in (trial.name, str(trial)))
+        return
+    yield from fixed
+    if arguments.long:
+        yield from itertools.takewhile(lambda _: not totals.reach_target(), storms)
+
+
+class Totals:
+    def __init__(self):
+        self.faults = {database: Counter() for database in DATABASES}
+        self.effects = Counter()
+        self.passed = self.failed = 0
+
+    def add(self, outcome):
+        self.passed += outcome.passed
+        self.failed += not outcome.passed
+        if not outcome.trial.must_break:
+            self.faults[outcome.trial.database] += outcome.faults
+            self.effects[outcome.trial.database] += outcome.effects
+
+    def reach_target(self):
+        faults = sum(counts.total() for counts in self.faults.values())
+        return faults >= TARGET_FAULTS and self.effects.total() >= TARGET_EFFECTS
+
+    def table(self):
+        rows = [(fault.name, [self.faults[one][fault.name] for one in DATABASES]) for fault in FAULTS]
+        rows.append(("All faults", [self.faults[one].total() for one in DATABASES]))
+        rows.append(("Effects", [self.effects[one] for one in DATABASES]))
+        yield f"{'':30}" + "".join(f"{title:>10}" for title in [*DATABASES, "both"])
+        for name, counts in rows:
+            yield f"{name:30}" + "".join(f"{count:10,}" for count in [*counts, sum(counts)])
+
+
+def announce(outcome, arguments):
+    trial = outcome.trial
+    counts = f"{outcome.faults.total():,} faults, {outcome.effects:,} effects, {outcome.seconds:.1f} s"
+    print(f"{'ok' if outcome.passed else 'FAILED':6} {trial!s:34} {counts}")
+    if outcome.report:
+        print("       " + outcome.report.replace("\n", "\n       "))
+    if not outcome.passed:
+        print(
+            f"       Again: scripts/faults --seed {arguments.seed} --only {trial}{' --long' * arguments.long}"
+        )
+    sys.stdout.flush()
+
+
+def parse():
+    parser = argparse.ArgumentParser(prog="scripts/faults", description="See docs/faults.md.")
+    parser.add_argument(
+        "--binary", type=Path, required=True, metavar="FILE", help="test this, and build none"
+    )
+    parser.add_argument("--guests", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--database", choices=DATABASES, help="default: both")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), metavar="N")
+    parser.add_argument("--long", action="store_true", help="go on to 10,000 faults and 100,000 effects")
+    parser.add_argument("--only", metavar="TRIAL", help="such as `kills` or `sqlite-storm-3`")
+    return parser.parse_args()
+
+
+def main():
+    arguments, totals, began = parse(), Totals(), time.monotonic()
+    print(f"Seed {arguments.seed}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    root = Path(tempfile.mkdtemp(prefix="stepwell-faults-")).resolve()
+    try:
+        shared = kit.prepare(
+            root, arguments.binary, arguments.guests.resolve(), arguments.database != "sqlite"
+        )
+        trials, going = choose(arguments, totals), set()
+        with ProcessPoolExecutor(AT_ONCE, max_tasks_per_child=1) as pool:
+            while True:
+                room = 0 if totals.failed and arguments.long else AT_ONCE - len(going)
+                going |= {
+                    pool.submit(perform, one, shared, arguments.seed)
+                    for one in itertools.islice(trials, room)
+                }
+                if not going:
+                    break
+                done, going = wait(going, return_when=FIRST_COMPLETED)
+                for outcome in (future.result() for future in done):
+                    totals.add(outcome)
+                    announce(outcome, arguments)
+    finally:
+        if not totals.failed:
+            shutil.rmtree(root)
+    print("", *totals.table(), f"\nSeed {arguments.seed}, {time.monotonic() - began:.0f} s", sep="\n")
+    print(f"{totals.passed} passed, {totals.failed} failed")
+    return 0 if totals.passed and not totals.failed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
