@@ -15,8 +15,8 @@ class Kit:
     binary: Path
     probe: Path
     shim: Path
-    # The probe's native code, which spares each home compiling it.
-    compiled: Path
+    # A home with the probe in it, which spares each trial compiling that.
+    home: Path
     cluster: Path
     has_namespaces: bool
 
@@ -43,4 +43,4 @@ def prepare(root, binary, guests, with_postgres):
         has_namespaces = obstacle is None
         if obstacle:
             print(f"SKIPPED: the partition, since {obstacle}", flush=True)
-    return Kit(root, binary, probe, shim, home / "compiled", root / "cluster", has_namespaces)
+    return Kit(root, binary, probe, shim, home, root / "cluster", has_namespaces)

@@ -47,15 +47,19 @@ class Person:
             await asyncio.sleep(0.02)
         return result
 
+    def submission(self, run):
+        """The words of a command that can be repeated."""
+        path = self.world.root / "plans" / f"{run.name}.json"
+        path.write_text(json.dumps(plans.plan(run, self.oracle.url, self.world.data)))
+        return "submit", path, "--key", run.name
+
     async def submit(self, run):
         for step, follower in pairwise(run.steps):
             if step.files and not follower.shared:
                 self.oracle.preconditions[follower.name] = partial(
                     checks.check_published, self.world.data, step
                 )
-        path = self.world.root / "plans" / f"{run.name}.json"
-        path.write_text(json.dumps(plans.plan(run, self.oracle.url, self.world.data)))
-        run.id = (await self.insist("submit", path, "--key", run.name))["id"]
+        run.id = (await self.insist(*self.submission(run)))["id"]
         self.story.tell(f"{run.name} is submitted as {run.id}")
         self.runs.append(run)
 
@@ -147,5 +151,6 @@ class Person:
         for run in runs:
             steps = (await self.show(run))["steps"]
             checks.check_run(self.world, run, steps)
-            require(steps == run.result, LOST, f"{run.name} was {run.result}, and is {steps}", run.name)
+            for step, was, now in zip(run.steps, run.result, steps, strict=True):
+                require(was == now, LOST, f"{step.name} was shown as {was}, and is {now}", run.name)
         checks.check_directory(self.world.data)

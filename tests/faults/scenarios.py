@@ -108,10 +108,10 @@ KILL, POWER = (changes_what_a_kill_leaves, kill), (changes_what_is_durable, cut_
 KILL_IN_COMMIT, POWER_ONCE_ACTED = (is_unsynced_commit, kill), (has_acted, cut_power)
 
 
-async def sweep(world, first, then=None, within_first=1, stride=1):
+async def sweep(world, first, then=None, depth=1, stride=1):
     """Runs one plan again and again, with a blow at its first boundary, its second, and so on to its last.
 
-    `then` is a second blow, at one of the first boundaries of the recovery.
+    `then` is a second blow, at one of the first `depth` boundaries of the recovery, or else at its end.
     """
     world.crew.keep(world.homes[0], LONG_LEASE)
     for nth in itertools.count(world.random.randrange(stride), stride):
@@ -120,8 +120,9 @@ async def sweep(world, first, then=None, within_first=1, stride=1):
         await until("a worker is ready", lambda: world.crew.working)
         finished = world.story.meanwhile(finish(world, Run(name, steps)))
         reached = await strike_nth(world, nth, *first, finished)
-        if reached and then:
-            await strike_nth(world, world.random.randrange(within_first), *then, finished)
+        if reached and then and not await strike_nth(world, world.random.randrange(depth), *then, finished):
+            world.story.struck(POWER_LOSS, f"once {name} is shown as succeeded")
+            world.story.tell(await world.lose_power())
         await finished
         if not reached:
             return
@@ -142,7 +143,7 @@ async def zombies(world):
         await world.person.submit(run)
         zombie = await world.crew.hire(world.homes[-1], SHORT_LEASE)
         await until("the step has started", caught.done)
-        await freeze_outside_transaction(world, zombie)
+        await freeze_outside_transaction(world, zombie, run)
         world.story.struck(FREEZE, f"worker {zombie.pid} {caught.result()}")
 
         heir = await world.crew.hire(world.homes[0], LONG_LEASE)
@@ -160,14 +161,15 @@ async def zombies(world):
         await world.crew.see_off(zombie)
 
 
-async def freeze_outside_transaction(world, worker):
+async def freeze_outside_transaction(world, worker, run):
     """Inside one, it would keep the others from the ledger, and nobody could take over."""
     while True:
         worker.freeze()
         # Every thread has stopped once this returns.
         os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        writer = await world.crew.start(world.desk, "module", "add", world.kit.probe, "--name", "writable")
-        if await within(5, lambda writer=writer: not writer.alive):
+        # Submitting a run again changes nothing, but needs the ledger to itself.
+        writer = await world.crew.start(world.desk, *world.person.submission(run))
+        if await within(2, lambda writer=writer: not writer.alive):
             return
         worker.thaw()
         await writer.wait()

@@ -35,9 +35,7 @@ def fixed_trials(database, long):
     if long or database == "sqlite":
         yield Trial("recoveries", database, partial(sweep, first=KILL_IN_COMMIT, then=POWER_ONCE_ACTED))
     if long:
-        yield Trial(
-            "kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, within_first=6)
-        )
+        yield Trial("kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, depth=6))
     yield Trial("zombies", database, zombies)
     yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, TWICE, LOST))
     yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))

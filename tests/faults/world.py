@@ -53,11 +53,11 @@ class World:
         if database == "sqlite":
             self.desk = self.make_home("home", "near")
             self.homes = [self.desk]
+            shutil.copytree(self.kit.home, self.desk.path, dirs_exist_ok=True)
+            self.disk.watch_log(self.desk.path, "ledger.sqlite", "ledger.sqlite-wal")
         else:
             await self.open_postgres()
-        await self.person.insist("module", "add", self.kit.probe, "--name", "probe")
-        if database == "sqlite":
-            self.disk.watch_log(self.desk.path, "ledger.sqlite", "ledger.sqlite-wal")
+            await self.person.insist("module", "add", self.kit.probe, "--name", "probe")
 
     async def open_postgres(self):
         self.cluster = Cluster(self)
@@ -81,7 +81,7 @@ class World:
     def make_home(self, name, machine, address=None, prefix=()):
         path = self.root / name
         path.mkdir(mode=0o700)
-        shutil.copytree(self.kit.compiled, path / "compiled")
+        shutil.copytree(self.kit.home / "compiled", path / "compiled")
         config = f"concurrency = {CONCURRENCY}\n"
         if address:
             config += f'database = "postgres://stepwell@{address}/postgres?sslmode=disable"\n'
