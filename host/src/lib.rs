@@ -6,9 +6,8 @@
 //!
 //! # async fn example() -> stepwell::Result<()> {
 //! let stepwell = Stepwell::open_default()?;
-//! let run = stepwell.submit(PlanSource::read("plan.toml")?, Submission::default()).await?;
-//! stepwell.worker(Stepwell::DEFAULT_LEASE).await?.work_on(&run).await?;
-//! println!("{}", stepwell.show(&run).await?.run.status);
+//! let view = stepwell.run(PlanSource::read("plan.toml")?, Submission::default()).await?;
+//! println!("{}", view.run.status);
 //! # Ok(())
 //! # }
 //! ```
@@ -31,6 +30,7 @@ mod builtin;
 mod files;
 mod home;
 mod ledger;
+mod mirror;
 mod net;
 mod secrets;
 mod tools;
@@ -40,9 +40,10 @@ mod model;
 mod error;
 
 pub use api::{
-    AddOptions, Added, ApproveOptions, AuditHead, Comparison, Credential, Entry, Graph, Identity, MAX_EVENTS,
-    MissingGrant, NewToken, NewTool, Node, PlanSource, PolicyView, Position, Ranked, Registered, Rerun,
-    Resolution, Sequencer, Standing, Stepwell, Submission, Validation, Word, read_file,
+    AddOptions, Added, ApproveOptions, AuditHead, Backup, Comparison, Credential, Finding, Graph, Health,
+    Identity, MAX_EVENTS, MissingGrant, NewToken, NewTool, Node, PlanSource, PolicyView, Position, Ranked,
+    Registered, Rerun, Resolution, Restored, Sequencer, Standing, Stepwell, Submission, Validation, Word,
+    read_file,
 };
 pub use error::{Blame, Code, Error, Result};
 pub use files::{Change, ChangeKind, Kept, Whose};
@@ -55,6 +56,7 @@ pub use ledger::{
     AuditEntry, Denial, Event, EventKind, FileReport, Load, ModuleInfo, ModuleKind, Notice, Progress,
     Resolved, RunRef, Schedule, Submitted,
 };
+pub use mirror::Entry;
 pub use model::authority::{Action, Clearance, Role, Token};
 pub use model::document::{Format, parse_json};
 pub use model::edit::{Difference, Edit};
@@ -73,6 +75,9 @@ pub use registry::MAX_MODULE;
 pub use secrets::MAX_SECRET;
 pub use sequencer::{Phase, Variables};
 pub use worker::Worker;
+
+/// The format that a ledger has once this version has opened it.
+pub const LEDGER_FORMAT: usize = ledger::MIGRATIONS.len();
 
 /// Runs work that blocks, away from the threads that guests share.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

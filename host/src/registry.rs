@@ -13,6 +13,8 @@ use tokio::sync::OnceCell;
 use crate::builtin::BUILTINS;
 use crate::error::{Code, Error, Result};
 use crate::home::{Home, write_private};
+use crate::journal::Outside;
+use crate::ledger::{BlobSink, module_blob};
 use crate::model::names::Digest;
 use crate::model::units::Size;
 use crate::sandbox::{Compiled, Program, Sandbox};
@@ -22,44 +24,64 @@ pub const MAX_MODULE: Size = Size::mib(256);
 const MAX_LOADED: usize = 256;
 
 pub struct Registry {
-    home: Home,
+    outside: Arc<Outside>,
     pub sandbox: Sandbox,
     loaded: Mutex<HashMap<Digest, Arc<OnceCell<Arc<Program>>>>>,
 }
 
 impl Registry {
-    pub fn new(home: Home) -> Result<Self> {
-        Ok(Self { home, sandbox: Sandbox::new()?, loaded: Mutex::default() })
+    pub fn new(outside: Arc<Outside>) -> Result<Self> {
+        Ok(Self { outside, sandbox: Sandbox::new()?, loaded: Mutex::default() })
     }
 
     /// Compiles and stores a module. Doing so again mends its files. This blocks.
     pub fn store(&self, digest: Digest, wasm: &[u8]) -> Result<Compiled> {
         let compiled = self.sandbox.compile(wasm)?;
-        Self::store_source(&self.home, digest, wasm)?;
+        Self::keep(&self.outside, digest, wasm)?;
         self.store_code(digest, &compiled.code).map(|()| compiled)
     }
 
-    /// Stores a module that is known to be sound, to be compiled when it is first used. This blocks.
+    /// Stores a module that is known to be sound, for every home of the ledger to compile when it first uses it. This blocks.
+    pub fn keep(outside: &Outside, digest: Digest, mut wasm: &[u8]) -> Result<()> {
+        Self::store_source(&outside.home, digest, wasm)?;
+        if outside.ledger.is_shared() {
+            outside.ledger.with_blobs(|blobs| blobs.store(&module_blob(digest), &mut wasm))?;
+        }
+        Ok(())
+    }
+
+    /// As [`Self::keep`], for this home alone.
     pub fn store_source(home: &Home, digest: Digest, wasm: &[u8]) -> Result<()> {
         write_private(&source_path(home, digest), &[wasm])
     }
 
     /// The bytes that were added. This blocks.
     pub fn source(&self, digest: Digest) -> Result<Vec<u8>> {
+        let local = Self::local_source(&self.outside.home, digest);
+        if local.is_ok() || !self.outside.ledger.is_shared() {
+            return local;
+        }
+        let mut wasm = Vec::new();
+        self.outside.ledger.read_here(|tx| tx.load_blob(&module_blob(digest), &mut wasm))?;
+        if Digest::of(&wasm) != digest {
+            return Err(damaged(format_args!("{digest} in the ledger"), "it does not have its digest"));
+        }
+        let _only_saves_time = Self::store_source(&self.outside.home, digest, &wasm);
+        Ok(wasm)
+    }
+
+    /// As [`Self::source`], from this home alone.
+    pub fn local_source(home: &Home, digest: Digest) -> Result<Vec<u8>> {
         if let Some(builtin) = BUILTINS.iter().find(|builtin| builtin.digest == digest) {
             return Ok(builtin.wasm.into());
         }
-        let path = source_path(&self.home, digest);
+        let path = source_path(home, digest);
         let cause = match std::fs::read(&path) {
             Ok(wasm) if Digest::of(&wasm) == digest => return Ok(wasm),
             Ok(_) => "it no longer has its digest".to_owned(),
             Err(cause) => cause.to_string(),
         };
-        Err(Error::new(
-            Code::ModuleDamaged,
-            format!("the stored module {} is damaged: {cause}", path.display()),
-        )
-        .hint("add the same file again with `stepwell module add`, then `stepwell retry RUN`"))
+        Err(damaged(path.display(), &cause))
     }
 
     pub async fn program(self: &Arc<Self>, digest: Digest) -> Result<Arc<Program>> {
@@ -98,8 +120,17 @@ impl Registry {
     }
 
     fn code_path(&self, digest: Digest) -> PathBuf {
-        self.home.path(&format!("compiled/{}-{:016x}.cwasm", digest.hex(), self.sandbox.code_version()))
+        self.outside.home.path(&format!(
+            "compiled/{}-{:016x}.cwasm",
+            digest.hex(),
+            self.sandbox.code_version()
+        ))
     }
+}
+
+fn damaged(module: impl std::fmt::Display, cause: &str) -> Error {
+    Error::new(Code::ModuleDamaged, format!("the stored module {module} is damaged: {cause}"))
+        .hint("add the same file again with `stepwell module add`, then `stepwell retry RUN`")
 }
 
 fn source_path(home: &Home, digest: Digest) -> PathBuf {

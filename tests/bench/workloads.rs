@@ -171,7 +171,7 @@ async fn waiting(rig: Arc<Rig>) -> Vec<Figure> {
         let runs = join_all((0..100).map(|_| rig.submit(plan.clone()))).await;
         assert_eq!(runs.len(), 100);
     }
-    while rig.stepwell.list(None, 1000).await.unwrap().iter().any(|run| run.status != Status::Waiting) {
+    while rig.stepwell.list(None, None, 1000).await.unwrap().iter().any(|run| run.status != Status::Waiting) {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     let cpu = idle_cpu_percent().await;

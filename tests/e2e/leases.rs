@@ -63,7 +63,7 @@ fn a_step_that_outlasts_many_leases_is_one_attempt() {
 fn frozen_at(s: &Scene, path: &str) -> Process {
     let worker = s.spawn("--json run plan.json --lease 1s");
     s.server.wait_for(path, 1);
-    worker.freeze(&s.ledger());
+    worker.freeze(s);
     worker
 }
 
@@ -75,7 +75,7 @@ fn thaw_under_an_heir(s: &Scene) -> Run {
     let id = s.submit();
     let stale = s.spawn("work --lease 1s");
     s.server.wait_for("/hold", 1);
-    stale.freeze(&s.ledger());
+    stale.freeze(s);
     let heir = s.spawn("--json run plan.json");
     s.server.wait_for("/hold", 2);
 

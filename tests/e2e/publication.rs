@@ -125,7 +125,7 @@ fn a_publisher_that_thaws_after_recovery_overwrites_nothing() {
         if !frozen.stops() {
             break;
         }
-        if !frozen.stays_frozen(&s.ledger()) {
+        if !frozen.stays_frozen(&s) {
             continue;
         }
         let run = s.work(&id);

@@ -64,7 +64,10 @@ impl Stepwell {
 
     /// What the policy leaves to a person now. A run that it denies is refused.
     async fn asks(&self, run: &RunRef) -> Result<Vec<Ask>> {
-        let (policy, rehearsal) = (self.core.outside.policy_now(&self.namespace)?, self.is_rehearsal());
+        let (policy, rehearsal) = (
+            self.core.outside.policy_now(&self.namespace).await.map_err(|error| self.veil(error))?,
+            self.is_rehearsal(),
+        );
         self.read(
             run,
             move |tx, run| if rehearsal { Ok(Vec::new()) } else { policy.review(&*tx.plan_of(run)?) },
@@ -84,13 +87,17 @@ impl Stepwell {
             self.authorise(Action::Policy).await?;
         }
         let outside = self.core.outside.clone();
-        let policy = outside.policy_now(&self.namespace)?;
-        let namespace = self.namespace.clone();
+        let policy = outside.policy_now(&self.namespace).await?;
+        let (namespace, oversees_home) = (self.namespace.clone(), self.admit(Clearance::Home).is_ok());
         self.on_run(Action::Approve, run, move |tx, warrant, run| {
             let approval = tx.choose_approval(run, id.as_deref())?;
             if remember && (approval.grants.is_empty() || valid_for.is_some()) {
                 return Err(Error::new(Code::Usage, "only a run's grants can be remembered, and for good")
                     .hint("leave out `--remember`"));
+            }
+            if let Some(grant) = policy.beyond_namespace(&*tx.plan_of(run)?).filter(|_| !oversees_home && !approval.grants.is_empty()) {
+                return Err(Error::new(Code::TokenRefused, format!("the grant `{grant}` reaches beyond the namespace"))
+                    .hint("an operator of the whole home can approve it"));
             }
             tx.approve(run, &approval, valid_for)?;
             let grant = |ask: &Ask| {
@@ -108,7 +115,8 @@ impl Stepwell {
                 return Ok(());
             }
             let entries = policy.entries_for(&*tx.plan_of(run)?, &approval.grants);
-            let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &namespace, &entries)?;
+            let alone = namespace == Name::default_namespace() && tx.tokens()?.iter().all(|token| token.namespace == namespace);
+            let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &namespace, alone, &entries)?;
             tx.accept_policy(&text)?;
             let detail = json!({ "run": run.id, "entries": entries, "accepted": Digest::of(&text) });
             warrant.record(tx, "policy-remember", "policy.toml", detail)

@@ -151,6 +151,7 @@ impl Stepwell {
         if !had_pin && pin.is_none() {
             return Ok(());
         }
+        self.share_policy().await?;
         let policy = if had_pin { String::new() } else { self.core.outside.policy.checked_text()? };
         let hash = |pin: String| {
             Argon2::default()

@@ -83,6 +83,15 @@ impl Stepwell {
         self.bearer.as_ref().map_or(&*OS_USER, |bearer| &bearer.actor).clone()
     }
 
+    /// A mistake in the policy is the operator's, and its text may name other tenants.
+    pub(super) fn veil(&self, error: Error) -> Error {
+        if error.code != Code::PolicyInvalid || self.admit(Clearance::Home).is_ok() {
+            return error;
+        }
+        Error::new(Code::Home, "the server's policy has a mistake")
+            .hint("its operator finds it with `stepwell doctor`")
+    }
+
     /// Refuses a bearer whose role is too low, or who has named a namespace that is not its own. Every operation
     /// that is not guarded by an [`Action`] starts here. Returns the namespace.
     pub fn admit(&self, clearance: Clearance) -> Result<&Name> {

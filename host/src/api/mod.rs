@@ -2,9 +2,11 @@
 
 mod answers;
 mod authority;
+mod backup;
 mod bearer;
 mod capabilities;
 mod compare;
+mod doctor;
 mod modules;
 mod oversight;
 mod plans;
@@ -20,16 +22,17 @@ use std::sync::{Arc, OnceLock};
 
 pub use self::answers::{ApproveOptions, Resolution};
 pub use self::authority::{Credential, NewToken};
+pub use self::backup::{Backup, Restored};
 pub use self::bearer::Identity;
 pub use self::capabilities::NewTool;
 pub use self::compare::{Comparison, Ranked};
+pub use self::doctor::{Finding, Health};
 pub use self::modules::{AddOptions, Added};
 pub use self::oversight::{AuditHead, PolicyView, Registered, Word};
 pub use self::plans::{MissingGrant, Rerun, Submission, Validation};
 pub use self::runs::{Graph, MAX_EVENTS, Node, Position};
 pub use self::sequencer::{Sequencer, Standing};
 pub use self::source::PlanSource;
-pub use self::workspace::Entry;
 use crate::error::Result;
 use crate::home::{Config, Home, PolicyFile};
 use crate::journal::{Outside, Understudy};
@@ -62,7 +65,7 @@ struct Core {
 }
 
 impl Stepwell {
-    pub const DEFAULT_LEASE: Span = Span::secs(15);
+    pub const DEFAULT_LEASE: Span = crate::model::units::DEFAULT_LEASE;
 
     /// Opens `$STEPWELL_HOME`, or else the user's default home.
     pub fn open_default() -> Result<Self> {
@@ -83,8 +86,9 @@ impl Stepwell {
     fn open_with(home: &Path, understudy: Option<Arc<dyn Understudy>>) -> Result<Self> {
         let home = Home::open(home)?;
         let config = home.config()?;
+        let home = Home { has_copies: config.database.is_some(), ..home };
         let outside = Outside {
-            ledger: Ledger::open(&home.path("ledger.sqlite"), home.path("workers"))?,
+            ledger: Ledger::open(home.ledger(&config)?, home.site(home.has_copies)?)?,
             client: Client::new(config.anchors.clone(), config.proxy.clone()),
             policy: PolicyFile::new(home.path("policy.toml")),
             vault: Vault::new(home.path("secrets")),
@@ -113,7 +117,9 @@ impl Stepwell {
 
     /// Trusts the public authorities, and the `ca_roots` of a home, which need not exist.
     pub fn client_tls(home: &Path) -> Result<rustls::ClientConfig> {
-        Ok(crate::net::tls_config(&Home { root: home.into(), spelt: home.into() }.config()?.anchors))
+        Ok(crate::net::tls_config(
+            &Home { root: home.into(), spelt: home.into(), has_copies: false }.config()?.anchors,
+        ))
     }
 
     pub fn namespace(&self) -> &Name {
@@ -150,7 +156,7 @@ impl Stepwell {
     }
 
     fn registry(&self) -> Result<Arc<Registry>> {
-        self.core.registry.get_or_init(|| Registry::new(self.core.outside.home.clone()).map(Arc::new)).clone()
+        self.core.registry.get_or_init(|| Registry::new(self.core.outside.clone()).map(Arc::new)).clone()
     }
 }
 

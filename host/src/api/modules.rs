@@ -76,14 +76,16 @@ impl Stepwell {
     pub(super) async fn register_builtins(&self) -> Result<()> {
         let register = async || {
             let unknown = |tx: &Tx<'_>| {
-                Ok(BUILTINS
-                    .iter()
-                    .filter(|one| tx.find_module(&ModuleRef::Digest(one.digest)).is_err())
-                    .collect::<Vec<_>>())
+                let unknown =
+                    BUILTINS.iter().filter_map(|one| match tx.find_module(&ModuleRef::Digest(one.digest)) {
+                        Err(error) if error.code == Code::ModuleUnknown => Some(Ok(one)),
+                        found => found.err().map(Err),
+                    });
+                unknown.collect::<Result<Vec<_>>>()
             };
             for builtin in self.ledger().write(Commit::Nothing, unknown).await? {
-                let (home, digest, wasm) = (self.core.outside.home.clone(), builtin.digest, builtin.wasm);
-                blocking(move || Registry::store_source(&home, digest, wasm)).await?;
+                let (outside, digest, wasm) = (self.core.outside.clone(), builtin.digest, builtin.wasm);
+                blocking(move || Registry::keep(&outside, digest, wasm)).await?;
                 let (name, size) = (builtin.name.clone(), wasm.len() as u32);
                 let new = NewModule {
                     name,

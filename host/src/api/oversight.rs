@@ -33,6 +33,8 @@ pub struct PolicyView {
     /// The policy that counts.
     pub policy: Value,
     pub pin: bool,
+    /// The ledger, and so the policy, is that of several homes.
+    pub shared: bool,
     /// `policy.toml` has been edited, and that is not accepted yet.
     pub unaccepted_edits: bool,
     pub accepted: Option<Word>,
@@ -63,13 +65,18 @@ impl Stepwell {
                     .find(|(of, ..)| of == subject)
                     .map(|(_, by, at)| Word { by: by.clone(), at: *at })
             };
-            let accepted = tx.accepted_policy()?;
+            let (accepted, _) = outside.follow_file(tx)?;
             Ok(PolicyView {
                 policy: json!(*outside.policy.now(accepted.clone(), None)?),
-                pin: accepted.is_some(),
-                unaccepted_edits: accepted
-                    .as_ref()
-                    .is_some_and(|accepted| outside.policy.text().ok().as_ref() != Some(accepted)),
+                pin: tx.has_pin()?,
+                shared: tx.is_shared(),
+                unaccepted_edits: accepted.as_ref().is_some_and(|accepted| {
+                    outside
+                        .policy
+                        .text()
+                        .ok()
+                        .is_none_or(|text| text != *accepted && !(text.is_empty() && tx.is_shared()))
+                }),
                 accepted: accepted.and_then(|_| word("policy.toml")),
                 halts: tx.halts()?,
                 modules: modules
@@ -85,6 +92,18 @@ impl Stepwell {
             })
         };
         self.ledger().read(view).await
+    }
+
+    /// Where a shared ledger follows this home's `policy.toml`, passes on an edit now, and not with the next run.
+    pub async fn share_policy(&self) -> Result<()> {
+        let outside = self.core.outside.clone();
+        if !outside.ledger.is_shared() {
+            return Ok(());
+        }
+        match self.ledger().read(move |tx| outside.follow_file(tx)).await? {
+            (_, Some(passed_on)) => passed_on.await,
+            (_, None) => Ok(()),
+        }
     }
 
     /// The accepted text of the policy, if there is a PIN, and the text of `policy.toml`.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Stepwell;
 use super::source::PlanSource;
 use super::workspace::InputFiles;
-use crate::error::{Code, Error, Result};
+use crate::error::{Blame, Code, Error, Result};
 use crate::home::expand;
 use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
 use crate::model::authority::Clearance;
@@ -90,6 +90,15 @@ impl Stepwell {
         self.ledger().read(validation).await
     }
 
+    /// Submits a plan, and works on it in this process until it has ended or needs a person. Only a key makes this
+    /// find an earlier run.
+    pub async fn run(&self, source: PlanSource, submission: Submission) -> Result<crate::RunView> {
+        let worker = self.worker(Self::DEFAULT_LEASE).await?;
+        let run = self.submit(source, submission).await?;
+        worker.work_on(&run).await?;
+        self.show(&run).await
+    }
+
     /// Queues a run for any worker. Only a key makes this find an earlier one.
     pub async fn submit(&self, source: PlanSource, submission: Submission) -> Result<RunRef> {
         Ok(self.enter(source, submission, None, true).await?.0)
@@ -126,10 +135,14 @@ impl Stepwell {
         fresh: bool,
     ) -> Result<(RunRef, Submitted)> {
         self.admit(Clearance::Agent)?;
-        let (run, copies) = self.new_run(source, given).await?;
+        let key = given.key.clone();
+        let (run, copies) = match self.new_run(source, given).await {
+            Ok(prepared) => prepared,
+            Err(refusal) => return Err(self.with_run_of(key, refusal).await),
+        };
         let run = NewRun { caller, fresh, ..run };
         // A caller that asks again under its key must get its run, however full the queue is.
-        let refusal = self.take_place().await.err();
+        let refusal = if self.bearer.is_some() { self.take_place().await.err() } else { None };
         let submit = move |tx: &Tx<'_>| match (tx.submit(&run)?, refusal) {
             ((_, Submitted::Started), Some(refusal)) => Err(refusal),
             // Here, since the caller may stop waiting before the answer comes.
@@ -140,6 +153,17 @@ impl Stepwell {
             (submitted, _) => Ok(submitted),
         };
         self.ledger().write(Commit::Synced, submit).await
+    }
+
+    /// A caller that asks again must not take a refusal to mean that nothing ever ran.
+    async fn with_run_of(&self, key: Option<String>, refusal: Error) -> Error {
+        let namespace = self.namespace.clone();
+        match self.ledger().glance(move |tx| tx.run_with_key(&namespace, key)).await {
+            Ok(Some(id)) => refusal.hint(format!(
+                "the key names run {id}, which was submitted earlier; see that before you change the key"
+            )),
+            _ => refusal,
+        }
     }
 
     pub(super) async fn new_run(
@@ -188,6 +212,7 @@ impl Stepwell {
             dry: given.dry_run,
             tags,
             actor: self.actor(),
+            workspace: copies.stored.take(),
         };
         Ok((run, copies))
     }
@@ -196,7 +221,8 @@ impl Stepwell {
         self.register_builtins().await?;
         let (this, is_small) = (self.clone(), source.is_small());
         let prepare = move |tx: &Tx<'_>| {
-            let policy = this.core.outside.policy.now(tx.accepted_policy()?, Some(&this.namespace))?;
+            let policy =
+                this.core.outside.policy_in(tx, Some(&this.namespace)).map_err(|error| this.veil(error))?;
             let (folder, trusted) = (source.folder.clone(), source.trusted);
             let mut world = Surroundings {
                 tx,
@@ -207,6 +233,10 @@ impl Stepwell {
                 contracts: HashMap::new(),
             };
             let plan = source.check(&mut world).map_err(|error| match world.refused {
+                Some(code) if code.blame() == Blame::Host => {
+                    Error::new(code, "the ledger could not be read while the plan was checked")
+                        .hint("try again")
+                }
                 Some(code) if error.more.is_empty() => Error { code, ..error },
                 _ => error,
             })?;
@@ -215,6 +245,18 @@ impl Stepwell {
         };
         if is_small { self.ledger().glance(prepare).await } else { self.ledger().read(prepare).await }
     }
+}
+
+/// Works out `.` and `..` without looking at the disk.
+fn fold(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut folded, part| {
+        if part == std::path::Component::ParentDir {
+            folded.pop();
+        } else {
+            folded.push(part);
+        }
+        folded
+    })
 }
 
 struct Surroundings<'a> {
@@ -244,7 +286,8 @@ impl World for Surroundings<'_> {
 
     fn contract(&mut self, module: &Pin) -> Option<&Contract> {
         let load = || {
-            let module = self.tx.module(module.digest).ok()?;
+            let module =
+                self.tx.module(module.digest).inspect_err(|error| self.refused = Some(error.code)).ok()?;
             let input = module.manifest.and_then(|manifest| Schema::compile(&manifest.input?).ok());
             Some(Contract {
                 input,
@@ -259,6 +302,10 @@ impl World for Surroundings<'_> {
     }
 
     fn secret(&mut self, name: &Name) -> Result<()> {
+        // Another machine may have it.
+        if self.tx.is_shared() {
+            return Ok(());
+        }
         let stored = self.stepwell.core.outside.vault.require(&self.stepwell.namespace, name);
         self.unless_rehearsing(stored)
     }
@@ -269,22 +316,24 @@ impl World for Surroundings<'_> {
 
     fn directory(&mut self, path: &Path) -> Result<PathBuf> {
         let full = self.folder.unwrap_or(Path::new("")).join(expand(path));
+        // So that `..` tells a bearer nothing of what lies on the way.
+        let full = if self.stepwell.bearer.is_some() { fold(&full) } else { full };
         let refuse = |cause: &str| {
             Error::new(Code::PlanInvalid, format!("{} cannot be granted: {cause}", full.display()))
         };
         if !full.is_absolute() {
             return Err(refuse("a plan that has no file needs absolute paths"));
         }
-        // A bearer is not told what this machine has.
-        if self.stepwell.bearer.is_some() && !full.is_dir() {
-            return match full.components().any(|part| part == std::path::Component::ParentDir)
-                || full.to_string_lossy().contains('\0')
-            {
-                true => Err(refuse("its path has `..` or NUL")),
-                false if full.starts_with(self.stepwell.home_path()) => {
+        // Another machine may have it. A bearer is not told what this one has.
+        if (self.stepwell.bearer.is_some() || self.tx.is_shared()) && !full.is_dir() {
+            return match fold(&full) {
+                full if full.starts_with(self.stepwell.home_path()) => {
                     Err(refuse("it is in Stepwell's own home"))
                 }
-                false => Ok(full.components().collect()),
+                full if full.to_str().is_none_or(|path| path.contains('\0')) => {
+                    Err(refuse("its path is not UTF-8, or has NUL"))
+                }
+                full => Ok(full),
             };
         }
         let real = full.canonicalize().map_err(|cause| {

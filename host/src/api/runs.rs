@@ -61,7 +61,12 @@ impl Stepwell {
     ) -> Result<Vec<RunSummary>> {
         let namespace = self.admit(Clearance::Viewer)?.clone();
         let page = move |tx: &Tx<'_>| {
-            tx.list(&namespace, status, before.map(|id| tx.cursor(&id)).transpose()?.as_ref(), most)
+            tx.list(
+                &namespace,
+                status,
+                before.map(|id| tx.cursor(Some(&namespace), &id)).transpose()?.as_ref(),
+                most,
+            )
         };
         self.ledger().read(page).await
     }
@@ -76,8 +81,11 @@ impl Stepwell {
         let me = self.identity()?;
         let namespace = (!(all_namespaces && me.all_namespaces)).then_some(me.namespace);
         let page = move |tx: &Tx<'_>| {
-            let runs =
-                tx.inbox(namespace.as_ref(), before.map(|id| tx.cursor(&id)).transpose()?.as_ref(), most)?;
+            let runs = tx.inbox(
+                namespace.as_ref(),
+                before.map(|id| tx.cursor(namespace.as_ref(), &id)).transpose()?.as_ref(),
+                most,
+            )?;
             runs.iter().map(|run| tx.attention(run)).collect()
         };
         self.ledger().read(page).await

@@ -67,7 +67,7 @@ impl Stepwell {
         let ((due, next), now) = self.ledger().glance(|tx| Ok((tx.due_schedules()?, tx.time()))).await?;
         let mut pause =
             next.map_or(LOOK_EVERY, |millis| Duration::from_millis(millis as u64).min(LOOK_EVERY));
-        for schedule in due.into_iter().filter(|schedule| !schedule.is_held_up()) {
+        for schedule in due {
             let ticks = schedule.rule.ticks()?;
             let (tick, too_late) = ticks.choose(schedule.rule.catch_up, schedule.next_at.unwrap_or(now), now);
             let run = match self.in_namespace(schedule.namespace.clone()).run_of(&schedule, tick).await {
@@ -92,6 +92,7 @@ impl Stepwell {
             ..Submission::default()
         };
         let (run, _) = self.new_run(PlanSource::value(schedule.plan.clone()), submission).await?;
+        self.take_place().await?;
         Ok(NewRun { actor: format!("schedule:{}", schedule.name), ..run })
     }
 }

@@ -11,7 +11,7 @@ use super::Stepwell;
 use crate::error::{Code, Error, Result};
 use crate::home::ServerConfig;
 use crate::ledger::views::Attention;
-use crate::ledger::{Commit, Load, Notice, upload_blob};
+use crate::ledger::{BlobSink, Commit, Load, Notice, upload_blob};
 use crate::model::authority::Clearance;
 use crate::model::names::Name;
 
@@ -43,18 +43,14 @@ impl Stepwell {
                 .ledger
                 .write(Commit::Unsynced, move |tx| tx.begin_upload(&namespace, &begun, &name, size))
                 .wait()?;
-            outside.ledger.store_blob(&upload_blob(&id), file)?;
-            let kept = id.clone();
-            outside.ledger.write(Commit::Synced, move |tx| tx.sync_point(&kept)).wait().map(|()| id)
+            outside.ledger.with_blobs(|blobs| blobs.store(&upload_blob(&id), &mut &file))?;
+            outside.ledger.write(Commit::Synced, |_| Ok(id)).wait()
         })
         .await
     }
 
-    /// Takes a place in the namespace's queue, or refuses. Only a bearer is bound.
+    /// Takes a place in the namespace's queue, or refuses.
     pub(super) async fn take_place(&self) -> Result<()> {
-        if self.bearer.is_none() {
-            return Ok(());
-        }
         let (most, namespace) = (self.server_config().max_queued, self.namespace.clone());
         let headroom = self.core.headroom.0.lock().entry(namespace.clone()).or_default().clone();
         let (left, counted) = &mut *headroom.lock().await;
@@ -65,7 +61,7 @@ impl Stepwell {
             *counted = (*left == 0).then(Instant::now);
         }
         *left = left.checked_sub(1).ok_or_else(|| {
-            Error::new(Code::Busy, format!("the namespace has {most} runs that wait or are under way"))
+            Error::new(Code::Busy, format!("the namespace has {most} runs that have not ended"))
                 .hint("try again later; the operator can raise `server.max_queued`")
         })?;
         Ok(())

@@ -32,7 +32,7 @@ pub use descriptor::{Descriptor, MAX_TRANSFER, Open, Position, Times};
 pub use diff::{Change, ChangeKind};
 pub use error::{Conflict, Error, Fault, Quota};
 pub use publication::{Kept, Publication, Whose};
-pub use stage::discard;
+pub use stage::{discard, is_staging};
 pub use stamp::{Kind, Seen};
 pub use tree::Stat;
 pub use view::{Mount, Options, View};

@@ -24,7 +24,7 @@ use super::tree::{NodeId, Tree};
 const PREFIX: &str = ".stepwell-staging-";
 
 /// Ignores case, as some file systems do.
-pub(super) fn is_staging(name: &str) -> bool {
+pub fn is_staging(name: &str) -> bool {
     name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
 

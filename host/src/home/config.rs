@@ -30,9 +30,12 @@ impl Home {
     }
 }
 
-#[derive(Debug, Deserialize)]
+/// It has no `Debug`, since a URL in it may hold a password.
+#[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The URL of a PostgreSQL database. Without one, the ledger is a file of the home.
+    pub database: Option<String>,
     /// Attempts that one process runs at once.
     pub concurrency: std::num::NonZeroU16,
     /// PEM files of authorities to trust beside the public ones.
@@ -49,13 +52,14 @@ impl Default for Config {
             concurrency: const { std::num::NonZeroU16::new(256).unwrap() },
             ca_roots: Vec::new(),
             proxy: None,
+            database: None,
             server: ServerConfig::default(),
             anchors: Vec::new(),
         }
     }
 }
 
-fn trust_anchors(path: &Path) -> Result<Vec<TrustAnchor<'static>>, Box<dyn std::error::Error>> {
+pub(super) fn trust_anchors(path: &Path) -> Result<Vec<TrustAnchor<'static>>, Box<dyn std::error::Error>> {
     let mut store = rustls::RootCertStore::empty();
     for certificate in CertificateDer::pem_file_iter(path)? {
         store.add(certificate?)?;
@@ -75,7 +79,7 @@ pub struct ServerConfig {
     pub max_connections: u32,
     /// Of one namespace at once, also those that wait or stream.
     pub max_requests: u32,
-    /// Runs of one namespace that wait for a worker or for approval, or are with a worker.
+    /// Runs of one namespace that have not ended.
     pub max_queued: u32,
     pub webhook: Option<Webhook>,
 }

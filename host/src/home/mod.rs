@@ -2,6 +2,7 @@
 
 mod config;
 mod policy;
+mod site;
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -21,6 +22,8 @@ pub struct Home {
     pub root: PathBuf,
     /// Absolute, as it was given.
     pub spelt: PathBuf,
+    /// Its workspaces are only copies of those in a shared ledger.
+    pub has_copies: bool,
 }
 
 impl Home {
@@ -37,7 +40,9 @@ impl Home {
         for folder in ["workers", "modules", "compiled"] {
             private_directory(&path.join(folder)).map_err(|cause| Error::home(path, cause))?;
         }
-        let home = path.canonicalize().and_then(|root| Ok(Self { root, spelt: std::path::absolute(path)? }));
+        let home = path
+            .canonicalize()
+            .and_then(|root| Ok(Self { root, spelt: std::path::absolute(path)?, has_copies: false }));
         home.map_err(|cause| Error::home(path, cause))
     }
 
@@ -46,7 +51,7 @@ impl Home {
     }
 
     pub fn workspace(&self, run: &str) -> PathBuf {
-        self.root.join("workspaces").join(run)
+        self.root.join(if self.has_copies { "copies" } else { "workspaces" }).join(run)
     }
 
     /// Durably, so that no file is published into a folder that a loss of power could take away.

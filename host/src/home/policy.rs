@@ -103,15 +103,20 @@ impl PolicyFile {
         &self,
         accepted: Option<&str>,
         namespace: &Name,
+        alone: bool,
         entries: &[(&str, Value)],
     ) -> Result<String> {
-        let text = self.checked_text()?;
+        // A home that has joined a shared ledger has no file of its own.
+        let text = Some(self.checked_text()?)
+            .filter(|_| self.path.exists())
+            .or(accepted.map(Into::into))
+            .unwrap_or_default();
         if accepted.is_some_and(|accepted| accepted != text) {
             return Err(Error::new(Code::WrongState, "policy.toml has edits that are not accepted")
                 .hint("look at them with `stepwell policy accept` first"));
         }
         let mut document: DocumentMut = text.parse().map_err(Error::internal)?;
-        let allow = allow_of(&mut document, namespace);
+        let allow = allow_of(&mut document, namespace, alone);
         for (list, entry) in entries {
             let inline = toml::Value::try_from(entry).map_err(Error::internal)?.to_string();
             let entry: toml_edit::Value = inline.parse().map_err(Error::internal)?;
@@ -134,10 +139,10 @@ impl PolicyFile {
     }
 }
 
-/// The `allow` that holds for this namespace, and for no tenant beside it.
-fn allow_of<'a>(document: &'a mut DocumentMut, namespace: &Name) -> &'a mut Item {
+/// The `allow` that holds for this namespace, and for no tenant beside it. That is the home's if it is `alone`.
+fn allow_of<'a>(document: &'a mut DocumentMut, namespace: &Name, alone: bool) -> &'a mut Item {
     let is_listed = document.get("namespaces").is_some_and(|all| all.get(namespace.as_str()).is_some());
-    if !is_listed && *namespace == Name::default_namespace() {
+    if !is_listed && alone {
         return document.entry("allow").or_insert_with(toml_edit::table);
     }
     let own = document["namespaces"].or_insert(toml_edit::table())[namespace.as_str()]

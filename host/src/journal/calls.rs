@@ -174,8 +174,7 @@ impl Journal {
 
     /// A dry run passes a step's gate unasked, so nothing but reads may leave from behind it.
     fn is_unapproved(&self, call: &Call) -> bool {
-        let is_read =
-            matches!(call, Call::Http(request) if matches!(request.method.as_str(), "GET" | "HEAD"));
+        let is_read = matches!(call, Call::Http(request) if crate::model::grants::is_read(&request.method));
         self.lease.step().spec.approve && !is_read
     }
 

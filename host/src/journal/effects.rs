@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::way::{Outcome, Permit, Ready};
 use super::{Exchange, Journal, Past, needs_approval};
-use crate::error::{Code, Error, Result};
+use crate::error::{Blame, Code, Error, Result};
 use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey};
 use crate::model::effect::{Answer, Call, CallId, EffectStatus, encode};
 
@@ -119,8 +119,10 @@ impl Journal {
         key: Option<&SentKey>,
         asked: Instant,
     ) -> Result<Outcome> {
+        // Without the ledger's word, it may have lost its lease.
         if asked.elapsed() > SUSPICIOUS
-            && let Err(lost @ Error { code: Code::WorkerLost, .. }) = self.check_lease().await
+            && let Err(lost) = self.check_lease().await
+            && (lost.code == Code::WorkerLost || lost.code.blame() == Blame::Host)
         {
             return Err(lost);
         }
@@ -138,13 +140,13 @@ impl Journal {
         let answer = (status == EffectStatus::Applied).then(|| encode(&outcome.answer));
         self.outside
             .ledger
-            .write(Commit::Unsynced, move |tx| tx.record(&lease, row, status, &note, answer.as_deref()))
+            .insist(Commit::Unsynced, move |tx| tx.record(&lease, row, status, &note, answer.as_deref()))
             .await
     }
 
     pub(super) async fn check_lease(&self) -> Result<()> {
         let lease = self.lease.clone();
-        self.outside.ledger.write(Commit::Nothing, move |tx| tx.may_go_on(&lease)).await
+        self.outside.ledger.insist(Commit::Nothing, move |tx| tx.may_go_on(&lease)).await
     }
 
     /// Settles the unknown effects of earlier attempts, by sending each again where its grant says that is safe.

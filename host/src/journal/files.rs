@@ -55,6 +55,7 @@ pub fn explain(cause: &files::Error, limits: &Limits) -> Error {
         DiskFull => return Error::disk_full("the step's files"),
         files::Error::Quota(Quota::Paths(_)) | PathTooLong => Code::FileLimit,
         Conflict(_) => Code::Restart,
+        Host { source, .. } if source.raw_os_error() == Some(libc::EIO) => Code::Internal,
         LinkEscapes { .. } => Code::LinkEscapes,
         Overlap(..) | SameGuestPath(_) | Mount { .. } | Unsupported(_) | Host { .. } => Code::DirUnavailable,
     };

@@ -8,6 +8,7 @@ mod effects;
 mod files;
 mod http;
 mod notes;
+mod outside;
 mod tape;
 mod tool;
 mod waits;
@@ -24,46 +25,20 @@ use tokio::time::Instant;
 
 pub use self::calls::{Exchange, Revealed, Timeouts};
 pub use self::files::explain as explain_files;
+pub use self::outside::Outside;
 pub use self::tape::PreviousError;
 use self::tape::{Segment, Tape};
 pub use self::waits::{Pending, Timer};
 pub use self::way::Understudy;
 use crate::error::{Code, Error, Result};
 use crate::files::View;
-use crate::home::{Home, PolicyFile};
-use crate::ledger::{EffectId, Lease, Ledger, Recorded, SentKey};
+
+use crate::ledger::{EffectId, Lease, Recorded, SentKey};
 use crate::model::effect::{Answer, Call, CallId, EffectStatus, Fingerprint, ToolReply, decode, encode};
 use crate::model::limits::Limits;
-use crate::model::names::Name;
-use crate::model::policy::Policy;
-use crate::net::Client;
-use crate::secrets::Vault;
 
 /// Calls of one attempt that are on the wire at once. Further ones wait their turn.
 const MAX_IN_FLIGHT: usize = 64;
-
-/// What every attempt of a process shares.
-pub struct Outside {
-    pub home: Home,
-    pub ledger: Ledger,
-    pub client: Client,
-    pub policy: PolicyFile,
-    pub vault: Vault,
-    /// Present in a rehearsal, where nothing leaves.
-    pub understudy: Option<Arc<dyn Understudy>>,
-}
-
-impl Outside {
-    /// What anything that leaves is checked against.
-    pub fn policy_now(&self, namespace: &Name) -> Result<Arc<Policy>> {
-        self.policy.now(self.ledger.peek(|tx| tx.accepted_policy())?, Some(namespace))
-    }
-
-    /// Good enough to start an attempt by.
-    pub fn recent_policy(&self, namespace: &Name) -> Result<Arc<Policy>> {
-        self.policy.recent(namespace).map_or_else(|| self.policy_now(namespace), Ok)
-    }
-}
 
 pub struct Journal {
     outside: Arc<Outside>,

@@ -92,7 +92,8 @@ impl Journal {
 
     pub(super) async fn prepare<'a>(&'a self, call: &Call, permit: &'a Permit) -> Result<Ready<'a>> {
         let turn = self.in_flight.acquire().await.map_err(Error::internal)?;
-        self.check_policy().inspect_err(|error| self.deny_call(call, &error.message, None))?;
+        let policy = self.outside.policy_now(&self.lease.context.namespace).await?;
+        policy.permit(self.lease.step()).inspect_err(|error| self.deny_call(call, &error.message, None))?;
         let way = match (&self.outside.understudy, call, &permit.http) {
             (Some(understudy), ..) => Way::Known(rehearse(&**understudy, call, permit)?),
             (None, Call::Http(request), Some(http)) => self.prepare_request(call, request, http).await?,
@@ -100,10 +101,6 @@ impl Journal {
             (None, Call::Http(_), None) => return Err(Error::internal("a request has a tool's permit")),
         };
         Ok(Ready { way, _turn: turn })
-    }
-
-    pub(super) fn check_policy(&self) -> Result<()> {
-        self.outside.policy_now(&self.lease.context.namespace)?.permit(self.lease.step())
     }
 
     pub(super) fn deny_call(&self, call: &Call, reason: &str, grant: Option<String>) {

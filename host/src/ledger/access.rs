@@ -1,9 +1,8 @@
 //! The PIN, the accepted policy and the tokens.
 
 use jiff::Timestamp;
-use rusqlite::params;
 
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use super::views::timestamp;
 use crate::error::{Code, Error, Result};
 use crate::model::authority::{Token, wait_after_ms};
@@ -16,14 +15,17 @@ impl Tx<'_> {
 
     pub(super) fn set_setting(&self, name: &str, value: Option<&str>) -> Result<()> {
         match value {
-            Some(value) => self.execute("REPLACE INTO settings VALUES (?, ?)", [name, value]).map(drop),
-            None => self.execute("DELETE FROM settings WHERE name = ?", [name]).map(drop),
+            Some(value) => self.execute(
+                "INSERT INTO settings VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                [name, value],
+            ),
+            None => self.execute("DELETE FROM settings WHERE name = ?", [name]),
         }
     }
 
     /// A write, so that the commit syncs all that came before it.
-    pub fn sync_point(&self, unique: &str) -> Result<()> {
-        self.set_setting("synced", Some(unique))
+    pub(super) fn sync_point(&self) -> Result<()> {
+        self.set_setting("synced", Some(&rand::random::<u64>().to_string()))
     }
 
     pub fn has_pin(&self) -> Result<bool> {
@@ -32,7 +34,7 @@ impl Tx<'_> {
 
     /// Sets the PIN's hash. A first PIN accepts the policy of that moment, and with none the file counts again.
     pub fn set_pin(&self, hash: Option<&str>, policy: &str) -> Result<()> {
-        if hash.is_none() || !self.has_pin()? {
+        if !self.is_shared() && (hash.is_none() || !self.has_pin()?) {
             self.set_setting("policy", hash.map(|_| policy))?;
         }
         self.set_setting("pin", hash)
@@ -61,29 +63,44 @@ impl Tx<'_> {
         self.set_setting("guesses", None)
     }
 
-    /// While there is a PIN, this is the policy, whatever the file says.
+    /// While there is a PIN, or the ledger is shared, this is the policy, whatever the file says.
     pub fn accepted_policy(&self) -> Result<Option<String>> {
-        self.setting("policy")
+        Ok(self.setting("policy")?.or_else(|| self.is_shared().then(String::new)))
     }
 
     pub fn accept_policy(&self, text: &str) -> Result<()> {
-        self.set_setting("policy", self.has_pin()?.then_some(text))
+        self.set_setting("policy_home", self.is_shared().then_some(&self.shared.site.id))?;
+        self.set_setting("policy", (self.is_shared() || self.has_pin()?).then_some(text))
+    }
+
+    /// The accepted policy, and whether it follows this home's file. Without a PIN, a shared ledger follows the home
+    /// whose policy was accepted last, or else the first that has one.
+    pub fn policy_source(&self) -> Result<(Option<String>, bool)> {
+        if !self.is_shared() {
+            return Ok((self.accepted_policy()?, false));
+        }
+        let (text, follows): (String, bool) = self.one(
+            "SELECT coalesce((SELECT value FROM settings WHERE name = 'policy'), ''), NOT EXISTS
+             (SELECT 1 FROM settings WHERE name IN ('pin', 'policy_home') AND value <> ?)",
+            [&self.shared.site.id],
+        )?;
+        Ok((Some(text), follows))
     }
 
     pub fn add_token(&self, digest: Digest, token: &Token) -> Result<()> {
-        match self.execute(
+        match self.changes(
             "INSERT INTO tokens VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             params![token.name, digest, Json(token)],
         )? {
-            0 => Err(Error::new(Code::WrongState, format!("there is a token `{}` already", token.name))
+            false => Err(Error::new(Code::WrongState, format!("there is a token `{}` already", token.name))
                 .hint("revoke it, or choose another name")),
             _ => Ok(()),
         }
     }
 
     pub fn revoke_token(&self, name: &Name) -> Result<()> {
-        match self.execute("DELETE FROM tokens WHERE name = ?", [name])? {
-            0 => Err(Error::new(Code::NotFound, format!("there is no token `{name}`"))
+        match self.changes("DELETE FROM tokens WHERE name = ?", [name])? {
+            false => Err(Error::new(Code::NotFound, format!("there is no token `{name}`"))
                 .hint("`stepwell token list` shows them")),
             _ => Ok(()),
         }

@@ -1,11 +1,11 @@
 //! What a step that is done sets in motion, and how a run's state follows from its steps'.
 
-use rusqlite::params;
+use std::sync::LazyLock;
 
 use super::endings::Success;
 use super::leases::Lease;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::plan::Plan;
 use crate::model::state::{Move, Outlook, State, Stop};
@@ -55,8 +55,9 @@ impl Tx<'_> {
             let (next, needs) = (Slot::of_node(run.seq, next), plan.steps[next].needs.len() as i64);
             self.news.borrow_mut().queued = true;
             self.execute(
-                "INSERT INTO steps (id, run, node, status, unmet, due) VALUES (?1, ?2, ?3, iif(?4 = 1, ?5, 'blocked'), ?4 - 1, ?6)
-                 ON CONFLICT DO UPDATE SET status = iif(unmet = 1, ?5, 'blocked'), unmet = unmet - 1, due = ?6 WHERE status = 'blocked'",
+                "INSERT INTO steps (id, run, node, status, unmet, due) VALUES (?1, ?2, ?3, CASE WHEN ?4 = 1 THEN ?5 ELSE 'blocked' END, ?4 - 1, ?6)
+                 ON CONFLICT (id) DO UPDATE SET status = CASE WHEN steps.unmet = 1 THEN ?5 ELSE 'blocked' END,
+                 unmet = steps.unmet - 1, due = ?6 WHERE steps.status = 'blocked'",
                 params![next.key, run.seq, next.node, needs, run.ready(next), self.now.steady],
             )?;
         }
@@ -112,10 +113,15 @@ impl Tx<'_> {
             }
         };
         if after != before {
+            // Only this run's row changes.
+            let mut others = std::mem::take(&mut self.memo.borrow_mut().runs);
+
             self.execute(
-                "UPDATE runs SET status = ?1, updated_at = ?2, deadline = iif(?1 = 'succeeded', NULL, deadline) WHERE seq = ?3",
+                "UPDATE runs SET status = ?1, updated_at = ?2, deadline = CASE WHEN ?1 <> 'succeeded' THEN deadline END WHERE seq = ?3",
                 params![after, self.now.wall, seq],
             )?;
+            others.remove(&seq);
+            self.memo.borrow_mut().runs = others;
         }
         if !after.is_active() {
             self.news.borrow_mut().at_rest.push(seq);
@@ -136,12 +142,17 @@ impl Tx<'_> {
     }
 
     fn most_urgent(&self, run: RunSeq, with_failures: bool) -> Result<Option<State>> {
-        for state in State::BY_URGENCY {
-            if (with_failures || state != State::Failed) && self.has_step(run, state)? {
-                return Ok(Some(state));
-            }
-        }
-        Ok(None)
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            let case = |state: State| {
+                let condition = if state == State::Failed { "?2 AND " } else { "" };
+                format!(
+                    "WHEN {condition}EXISTS (SELECT 1 FROM steps INDEXED BY steps_open
+                         WHERE status = '{state}' AND status <> 'succeeded' AND run = ?1) THEN '{state}' "
+                )
+            };
+            format!("SELECT CASE {}END", State::BY_URGENCY.map(case).concat())
+        });
+        self.value(&SQL, params![run, with_failures])
     }
 
     /// Lets a run start no further step. The caller settles it.

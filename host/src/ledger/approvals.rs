@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::RunRef;
@@ -10,7 +9,7 @@ use super::effects::{EffectId, public_id};
 use super::leases::Lease;
 use super::runs::wrong_state;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::{Call, decode};
 use crate::model::names::Digest;
@@ -175,10 +174,10 @@ impl Tx<'_> {
             Subject::Grants => {
                 let row = self.run_row(run.seq)?;
                 let grants = [self.approved(&row)?, approval.grants.clone()].concat();
+                let earliest = until.into_iter().chain(row.approved_until).min();
                 self.execute(
-                    "UPDATE runs SET asks = NULL, approved = ?1, approved_until = coalesce(min(?2, approved_until), ?2, approved_until),
-                     careful = careful OR ?2 IS NOT NULL WHERE seq = ?3",
-                    params![Json(Approved { plan: row.plan, grants }), until, run.seq],
+                    "UPDATE runs SET asks = NULL, approved = ?, approved_until = ?, careful = CASE WHEN ? THEN 1 ELSE careful END WHERE seq = ?",
+                    params![Json(Approved { plan: row.plan, grants }), earliest, until.is_some(), run.seq],
                 )?;
                 let row = self.run_row(run.seq)?;
                 self.slots_in(run.seq, State::AwaitingApproval)?
@@ -187,10 +186,9 @@ impl Tx<'_> {
                 self.settle(run.seq)
             }
             Subject::Step(slot) => {
-                self.execute(
-                    "UPDATE steps SET gate = json_set(gate, '$.approved_until', ?) WHERE id = ?",
-                    params![until.unwrap_or(i64::MAX), slot.key],
-                )?;
+                let Json::<StepGate>(gate) = self.value("SELECT gate FROM steps WHERE id = ?", [slot.key])?;
+                let gate = StepGate { approved_until: until.or(Some(i64::MAX)), ..gate };
+                self.execute("UPDATE steps SET gate = ? WHERE id = ?", params![Json(gate), slot.key])?;
                 self.requeue(slot.key)
             }
             Subject::Effect(slot, effect) => {
@@ -256,10 +254,9 @@ impl Tx<'_> {
         let approved: HashSet<&Ask> = approved.iter().collect();
         let missing: Vec<&Ask> = asks.iter().filter(|ask| !approved.contains(ask)).collect();
         self.execute(
-            "UPDATE runs SET asks = ?, approved_until = iif(?, NULL, approved_until) WHERE seq = ?",
+            "UPDATE runs SET asks = ?, approved_until = CASE WHEN NOT ? THEN approved_until END WHERE seq = ?",
             params![(!missing.is_empty()).then_some(Json(&missing)), approved.is_empty(), run],
         )
-        .map(drop)
     }
 
     pub(super) fn expire_approval(&self, run: RunRow) -> Result<RunRow> {

@@ -1,13 +1,12 @@
 //! The audit log: who did what, each entry chained to the one before by its hash.
 
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::slots::RunSeq;
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use super::views::timestamp;
 use crate::error::{Error, Result};
 use crate::model::names::Digest;
@@ -51,9 +50,12 @@ impl Tx<'_> {
         subject: &str,
         detail: &Value,
     ) -> Result<()> {
-        let (last, before) = self
-            .optional("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1", [])?
-            .unwrap_or((0_i64, GENESIS));
+        let known = self.memo.borrow().audit_head;
+        let head = known.map_or_else(
+            || self.optional("SELECT seq, hash FROM audit ORDER BY seq DESC LIMIT 1", []),
+            |head| Ok(Some(head)),
+        )?;
+        let (last, before) = head.unwrap_or((0_i64, GENESIS));
         let detail = serde_json::value::to_raw_value(detail).map_err(Error::internal)?;
         let [actor, namespace, action, subject] = [actor, namespace, action, subject].map(str::to_owned);
         let entry = AuditEntry {
@@ -66,12 +68,14 @@ impl Tx<'_> {
             detail,
             hash: GENESIS,
         };
+        let hash = entry.expected_hash(before);
+        self.memo.borrow_mut().audit_head = Some((entry.seq, hash));
         self.execute(
             "INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 entry.seq,
                 self.now.wall,
-                entry.expected_hash(before),
+                hash,
                 entry.actor,
                 entry.namespace,
                 entry.action,
@@ -79,7 +83,6 @@ impl Tx<'_> {
                 entry.detail.get()
             ],
         )
-        .map(drop)
     }
 
     /// For what a run does, on behalf of whoever submitted it.

@@ -5,14 +5,17 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use rusqlite::params;
+use indexmap::IndexSet;
+
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::leases::{Carried, Lease, RunContext};
+use super::placement::ASIDE;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::{Json, Tx, row};
+use super::tx::{Json, Tx, params, row};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
 use crate::model::state::State;
@@ -51,12 +54,19 @@ impl Tx<'_> {
         match reach {
             Reach::Run(run) => Ok(self.is_active(run)? || self.has_step(run.seq, State::Running)? || self.has_step(run.seq, State::Pending)?),
             Reach::All => Ok(self.next_due(reach)?.is_some_and(|due_in| due_in <= 0)
-                || self.value("SELECT EXISTS (SELECT 1 FROM steps WHERE status IN ('running', 'pending', 'waiting') AND status <> 'succeeded')", [])?),
+                || self.value("SELECT EXISTS (SELECT 1 FROM steps WHERE status IN ('running', 'pending', 'waiting') AND status <> 'succeeded'
+ AND (status <> 'pending' OR due < ?))", [ASIDE / 2])?),
         }
     }
 
     fn due(&self, reach: &Reach, by: i64, most: usize) -> Result<Vec<(StepKey, i64)>> {
-        let most = most as i64;
+        let (most, by) = (most as i64, by.min(ASIDE / 2));
+        let mut due = self.due_here(if let Reach::Run(run) = reach { Some(run.seq) } else { None }, most)?;
+        due.extend(self.due_anywhere(reach, by, most)?);
+        Ok(due)
+    }
+
+    fn due_anywhere(&self, reach: &Reach, by: i64, most: i64) -> Result<Vec<(StepKey, i64)>> {
         let Reach::Run(run) = reach else {
             return self.all(
                 "SELECT id, due FROM steps INDEXED BY steps_due WHERE status IN ('pending', 'sleeping') AND due <= ? ORDER BY due LIMIT ?",
@@ -64,7 +74,7 @@ impl Tx<'_> {
             );
         };
         let mut due: Vec<(StepKey, i64)> = self.all(
-            "SELECT id, due FROM staging CROSS JOIN steps ON id = step WHERE committed IS NOT NULL AND +status = 'pending' AND run <> ?1
+            "SELECT id, due FROM staging CROSS JOIN steps WHERE id = step AND committed IS NOT NULL AND +status = 'pending' AND run <> ?1
              UNION SELECT id, due FROM steps INDEXED BY steps_by_journal
              WHERE journal IN (SELECT journal FROM steps WHERE status = 'waiting' AND status <> 'succeeded' AND run = ?1)
              AND status = 'pending' AND run <> ?1 AND due <= ?2
@@ -86,7 +96,13 @@ impl Tx<'_> {
     pub fn claim(&self, worker: WorkerId, reach: &Reach, most: usize) -> Result<(Vec<Lease>, bool)> {
         let mut contexts: HashMap<RunSeq, Arc<RunContext>> = HashMap::new();
         let mut leases = Vec::new();
-        let due = self.due(reach, self.now.steady, most)?;
+        let mut due = self.due(reach, self.now.steady, most + 1)?;
+        // Half of the time, so that whatever no turn reaches still comes up by its age.
+        if due.len() > most && matches!(reach, Reach::All) && self.shared.in_turn.fetch_not(Ordering::Relaxed)
+        {
+            due =
+                self.due_in_turn(most)?.into_iter().chain(due).collect::<IndexSet<_>>().into_iter().collect();
+        }
         for (key, _) in due.iter().take(most) {
             let run = self.expire_approval(self.run_row(key.run())?)?;
             let context = match contexts.entry(run.seq) {
@@ -95,8 +111,11 @@ impl Tx<'_> {
             };
             leases.extend(self.claim_one(worker, &run, context, self.slot(*key)?)?);
         }
+        if !leases.is_empty() {
+            self.stay_enrolled(worker)?;
+        }
         contexts.into_keys().try_for_each(|run| self.settle(run))?;
-        Ok((leases, due.len() >= most))
+        Ok((leases, due.len() > most))
     }
 
     fn claim_one(
@@ -110,16 +129,19 @@ impl Tx<'_> {
             "SELECT status, fence, kept, finishing, journal IS NOT NULL, round, round_base, error, data, previous FROM steps WHERE id = ?",
             [slot.key],
         )?;
-        let committed = due.fence > 0 && self.has_committed(slot.key)?;
+        let is_committed = || -> Result<bool> { Ok(due.fence > 0 && self.has_committed(slot.key)?) };
         // An earlier step of this very claim may have stopped the run.
-        if !matches!(due.state, State::Pending | State::Sleeping)
-            || !(committed || self.may_start(run, &context, slot, &due)?)
+        let is_due = matches!(due.state, State::Pending | State::Sleeping);
+        if !(is_due
+            && (is_committed()? || self.may_start(run, &context, slot, &due)?)
+            && self.place(&context, slot)?)
         {
             return Ok(None);
         }
+        let committed: bool = is_committed()?;
         let attempt = Uuid::new_v4();
         self.execute(
-            "UPDATE steps SET status = 'running', fence = fence + 1, attempts = attempts + ?, waits_for = NULL, throttle = NULL,
+            "UPDATE steps SET status = 'running', fence = fence + 1, attempts = attempts + ?, waits_for = NULL, need = NULL, throttle = NULL,
              attempt = ?, owner = ?, started_at = ? WHERE id = ?",
             params![!committed, attempt.as_bytes(), worker, self.now.wall, slot.key],
         )?;
@@ -193,10 +215,13 @@ impl Tx<'_> {
 
     /// Claims a step that has no row yet, for the worker that has just finished the only one that it needs.
     pub(super) fn claim_follower(&self, run: &RunRow, lease: &Lease) -> Result<bool> {
-        if run.ready(lease.slot) != State::Pending || self.obstacle(lease.step().digest())?.is_some() {
+        if run.ready(lease.slot) != State::Pending
+            || self.obstacle(lease.step().digest())?.is_some()
+            || !self.may_follow(&lease.context, lease.step())?
+        {
             return Ok(false);
         }
-        let inserted = self.execute(
+        self.changes(
             "INSERT INTO steps (id, run, node, status, fence, attempts, attempt, owner, started_at)
              VALUES (?, ?, ?, 'running', ?, 1, ?, ?, ?) ON CONFLICT DO NOTHING",
             params![
@@ -208,7 +233,6 @@ impl Tx<'_> {
                 lease.worker,
                 self.now.wall
             ],
-        )?;
-        Ok(inserted == 1)
+        )
     }
 }

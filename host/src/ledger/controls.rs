@@ -1,12 +1,10 @@
 //! What a person can do to a run: cancel, retry, pause, skip a step, and halt everything.
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::endings::Success;
 use super::runs::wrong_state;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::names::Digest;
 use crate::model::policy::Ask;
@@ -22,7 +20,7 @@ impl Tx<'_> {
         if matches!(row.state, State::Succeeded | State::Failed) {
             return Err(wrong_state(run, row.state, "has ended already"));
         }
-        self.execute("UPDATE runs SET undoes = undoes AND ? WHERE seq = ?", params![undo, run.seq])?;
+        self.execute("UPDATE runs SET undoes = ? WHERE seq = ?", params![undo && row.undoes, run.seq])?;
         self.stop(run.seq, Stop::Cancelled, Some(&Error::new(Code::Cancelled, why)))?;
         self.recover()?;
         self.settle(run.seq)
@@ -72,7 +70,6 @@ impl Tx<'_> {
             "UPDATE steps SET round_base = round WHERE id BETWEEN ? AND ? AND status = 'failed'",
             StepKey::range(run),
         )
-        .map(drop)
     }
 
     /// Lets a run go on from where it stopped. One that stopped while `undoing` goes on with that.
@@ -81,8 +78,8 @@ impl Tx<'_> {
         let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
         if !undoing {
             self.execute(
-                "UPDATE steps SET finishing = 0, failures = iif(status = 'failed', 0, failures)
-                 WHERE id BETWEEN ? AND ? AND (finishing OR status = 'failed')",
+                "UPDATE steps SET finishing = 0, failures = CASE status WHEN 'failed' THEN 0 ELSE failures END
+                 WHERE id BETWEEN ? AND ? AND (finishing = 1 OR status = 'failed')",
                 StepKey::range(run.seq),
             )?;
             self.recount(run.seq, &plan)?;
@@ -121,16 +118,19 @@ impl Tx<'_> {
             "UPDATE runs SET deadline = ?, deadline_at = ? WHERE seq = ? AND deadline IS NULL",
             moments,
         )
-        .map(drop)
     }
 
-    /// A paused run starts no attempt. Those that are running go on to their end.
+    /// A paused run starts no attempt. Those that are running go on to their end. Resuming also releases a run
+    /// that a restore has parked.
     pub fn set_paused(&self, run: &RunRef, paused: bool) -> Result<()> {
         let row = self.run_row(run.seq)?;
-        if row.state.is_final() {
+        if row.state.is_final() && (paused || !row.parked) {
             return Err(wrong_state(run, row.state, "has ended already"));
         }
-        self.execute("UPDATE runs SET paused = ? WHERE seq = ?", params![paused, run.seq])?;
+        self.execute(
+            "UPDATE runs SET paused = ?1, parked = parked * ?1 WHERE seq = ?2",
+            params![paused, run.seq],
+        )?;
         let row = self.run_row(run.seq)?;
         for &state in if paused { &[State::Pending, State::Sleeping][..] } else { &[State::Paused] } {
             self.release_paused(&row, state)?;
@@ -146,7 +146,7 @@ impl Tx<'_> {
             let finishing = state == State::Pending && run.has_stopped(slot);
             if !finishing && !self.has_committed(slot.key)? {
                 let (left, has_timer): (i64, bool) = self.one(
-                    "SELECT max(due - ?1, 0), coalesce(wake > ?1, FALSE) FROM steps WHERE id = ?2",
+                    "SELECT CASE WHEN due > ?1 THEN due - ?1 ELSE 0 END, coalesce(wake > ?1, FALSE) FROM steps WHERE id = ?2",
                     params![self.now.steady, slot.key],
                 )?;
                 match run.ready(slot) {
@@ -184,12 +184,10 @@ impl Tx<'_> {
         // Having an output tells this from a step whose condition was false.
         let output = output.or_else(|| Some("null".into()));
         if state == State::Blocked {
-            return self
-                .execute(
-                    "UPDATE steps SET kept = 'skipped', output = ? WHERE id = ?",
-                    params![output, slot.key],
-                )
-                .map(drop);
+            return self.execute(
+                "UPDATE steps SET kept = 'skipped', output = ? WHERE id = ?",
+                params![output, slot.key],
+            );
         }
         self.settle_as(&row, slot, State::Skipped, output)?;
         // Skipping what made a run fail lets it go on, unless it has begun to undo its work.
@@ -227,15 +225,14 @@ impl Tx<'_> {
         } else {
             "DELETE FROM halts WHERE digest = ?"
         };
-        let changed: usize = modules
+        let changed = modules
             .unwrap_or(&[EVERYTHING])
             .iter()
-            .map(|module| self.execute(sql, [module]))
-            .sum::<Result<_>>()?;
+            .try_fold(false, |any, module| self.changes(sql, [module]).map(|one| any || one))?;
         if halted {
             return Ok(());
         }
-        if changed == 0 {
+        if !changed {
             return Err(Error::new(Code::WrongState, "there is no such halt")
                 .hint("`stepwell policy show` lists the halts"));
         }
@@ -257,11 +254,16 @@ impl Tx<'_> {
 
     /// Why a step with this module may not run now.
     pub(super) fn obstacle(&self, module: Option<Digest>) -> Result<Option<Error>> {
-        let (revoked, halted): (bool, bool) = self.one(
+        let known = self.memo.borrow().obstacles.get(&module).copied();
+        let look = || {
+            self.one(
             "SELECT EXISTS (SELECT 1 FROM modules WHERE digest = ?1 AND revoked_at IS NOT NULL),
-                    EXISTS (SELECT 1 FROM halts WHERE digest = ?1) OR EXISTS (SELECT 1 FROM halts WHERE digest = ?2)",
+             EXISTS (SELECT 1 FROM halts WHERE digest = ?1) OR EXISTS (SELECT 1 FROM halts WHERE digest = ?2)",
             params![module, EVERYTHING],
-        )?;
+        )
+        };
+        let (revoked, halted) = known.map_or_else(look, Ok)?;
+        self.memo.borrow_mut().obstacles.insert(module, (revoked, halted));
         let halted = halted.then(|| {
             Error::new(Code::Halted, "the operator has halted it")
                 .hint("`stepwell halt --lift` lets it go on")

@@ -1,11 +1,9 @@
 //! Effects whose outcome is unknown, and a person's word on them and on divergences.
 
-use rusqlite::params;
-
 use super::effects::{EffectId, JournalId, public_id};
 use super::runs::wrong_state;
 use super::slots::StepKey;
-use super::tx::{Json, Tx, row};
+use super::tx::{Json, Tx, params, row};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::{Call, EffectStatus, ToolCall, encode};
@@ -129,7 +127,7 @@ impl Tx<'_> {
         }
         self.wake(journal, None)?;
         // A sender that recorded what it saw has nothing left to send.
-        let frozen = effect.note.is_none() && self.is_alive(effect.sender);
+        let frozen = effect.note.is_none() && self.is_alive(effect.sender)?;
         let pid =
             self.optional("SELECT pid FROM workers WHERE id = ? AND ?", params![effect.sender, frozen])?;
         Ok(Resolved {
@@ -172,7 +170,7 @@ impl Tx<'_> {
         let (slot, plan) = (self.find_step(run, step)?, self.plan_of(run)?);
         self.execute(
             "INSERT INTO steps (id, run, node, status, unmet, round, previous) VALUES (?1, ?2, ?3, 'blocked', ?4, ?5, ?6)
-             ON CONFLICT DO UPDATE SET round = ?5, previous = ?6",
+             ON CONFLICT (id) DO UPDATE SET round = ?5, previous = ?6",
             params![slot.key, run.seq, slot.node, slot.step(&plan).needs.len() as u32, round, previous.map(Json)],
         )?;
         self.execute("UPDATE runs SET careful = 1 WHERE seq = ?", [run.seq])?;

@@ -2,14 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::effects::JournalId;
 use super::runs::wrong_state;
 use super::slots::{RunSeq, Slot, StepKey};
 use super::submit::StoredPlan;
-use super::tx::{Json, Tx, row};
+use super::tx::{Tx, params, row};
 use crate::error::{Code, Error, Result};
 use crate::model::edit::{Difference, Edit, differences};
 use crate::model::plan::{Plan, Step};
@@ -38,9 +36,7 @@ impl Row {
 impl Tx<'_> {
     fn rows(&self, run: RunSeq) -> Result<Vec<Row>> {
         self.all(
-            "SELECT id, node, item, undoes, coalesce(kept, status), journal, files IS NOT NULL, output IS NOT NULL FROM steps WHERE id BETWEEN ? AND ?",
-            StepKey::range(run),
-        )
+            "SELECT id, node, item, undoes, coalesce(kept, status), journal, files IS NOT NULL, output IS NOT NULL FROM steps WHERE id BETWEEN ? AND ? ORDER BY id", StepKey::range(run), )
     }
 
     /// Retries a run under another plan. A step keeps its result and its journal by its id.
@@ -79,7 +75,7 @@ impl Tx<'_> {
         self.follow_renames(run.seq, edit, &new.plan)?;
         self.store_plan(new)?;
         self.execute(
-            "UPDATE runs SET plan = ?, careful = 1, recount = 1, edited_unapproved = edited_unapproved OR ?, deadline = NULL WHERE seq = ?",
+            "UPDATE runs SET plan = ?, careful = 1, recount = 1, edited_unapproved = edited_unapproved | ?, deadline = NULL WHERE seq = ?",
             params![new.digest, was_shown, run.seq],
         )?;
         let done = rows.iter().filter(|row| row.slot().is_node() && row.state.is_done());
@@ -166,7 +162,6 @@ impl Tx<'_> {
             "UPDATE steps SET status = 'failed', kept = NULL WHERE id = ? AND ?",
             params![parent, slot.undoes.is_none()],
         )
-        .map(drop)
     }
 
     fn move_rows(&self, run: RunSeq, rows: &[Row], positions: &[Option<usize>], plan: &Plan) -> Result<()> {
@@ -185,7 +180,7 @@ impl Tx<'_> {
                 row.undoes.map(|of| if row.item.is_some() { of } else { own }),
             );
             self.execute(
-                "UPDATE steps SET id = ?, node = ?, undoes = ?, waits_for = NULL, finished = iif(?, finished, NULL) WHERE id = -?",
+                "UPDATE steps SET id = ?, node = ?, undoes = ?, waits_for = NULL, finished = CASE WHEN ? THEN finished END WHERE id = -?",
                 params![key, node as u32, undoes, plan.steps[node].undo.is_some(), row.key],
             )?;
         }
@@ -193,12 +188,21 @@ impl Tx<'_> {
     }
 
     fn follow_renames(&self, run: RunSeq, edit: &Edit, plan: &Plan) -> Result<()> {
-        let renamed: HashMap<_, _> = edit.map.iter().map(|(from, to)| (from, to)).collect();
-        self.execute(
-            "UPDATE events SET step = names.value || substr(step, length(names.key) + 1) FROM json_each(?) AS names
-             WHERE run = ? AND (step = names.key OR substr(step, 1, length(names.key) + 1) IN (names.key || '[', names.key || '.'))",
-            params![Json(renamed), run],
-        )?;
+        let renamed: HashMap<_, _> = edit.map.iter().map(|(from, to)| (from.as_str(), to)).collect();
+        let events = if renamed.is_empty() {
+            Vec::new()
+        } else {
+            self.all("SELECT id, step FROM events WHERE run = ?", [run])?
+        };
+        for (event, label) in events as Vec<(i64, String)> {
+            let (id, rest) = label.split_at(label.find(['[', '.']).unwrap_or(label.len()));
+            if let Some(new) = renamed.get(id) {
+                self.execute(
+                    "UPDATE events SET step = ? WHERE id = ?",
+                    params![format!("{new}{rest}"), event],
+                )?;
+            }
+        }
         for node in edit.restart.iter().filter_map(|id| plan.positions.get(id)) {
             self.execute(
                 "UPDATE steps SET round = 0, round_base = 0, previous = NULL WHERE id = ?",
@@ -211,7 +215,7 @@ impl Tx<'_> {
     /// After an edit or an undo, gives each step the state that follows from those that are done. Steps that can
     /// start are left as failed. One that is done, behind one that is not, keeps its result and its place in the order.
     pub(super) fn recount(&self, run: RunSeq, plan: &Plan) -> Result<()> {
-        if self.execute("UPDATE runs SET recount = 0 WHERE seq = ? AND recount", [run])? == 0 {
+        if !self.changes("UPDATE runs SET recount = 0 WHERE seq = ? AND recount = 1", [run])? {
             return Ok(());
         }
         self.execute("DELETE FROM steps WHERE run = ? AND undoes IS NOT NULL", [run])?;
@@ -256,7 +260,7 @@ impl Tx<'_> {
             };
             self.execute(
                 "INSERT INTO steps (id, run, node, status, unmet, kept) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-                 ON CONFLICT DO UPDATE SET status = ?4, unmet = ?5, kept = ?6, gate = iif(?7, gate, NULL)",
+                 ON CONFLICT (id) DO UPDATE SET status = ?4, unmet = ?5, kept = ?6, gate = CASE WHEN ?7 THEN steps.gate END",
                 params![
                     StepKey::new(run, node),
                     run,

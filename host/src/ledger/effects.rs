@@ -1,11 +1,10 @@
 //! Journals: intents, their outcomes, and the observations that led up to them.
 
-use rusqlite::params;
 use serde_json::json;
 
 use super::leases::Lease;
 use super::slots::StepKey;
-use super::tx::{Tx, row};
+use super::tx::{Tx, params, row};
 use crate::error::{Code, Error, Result};
 use crate::model::effect::{CallId, EffectStatus};
 use crate::model::state::State;
@@ -71,7 +70,7 @@ impl Tx<'_> {
             nonce: self.value("SELECT nonce FROM journals WHERE id = ?", [journal])?,
             segments: self.column("SELECT data FROM observations WHERE journal = ? ORDER BY segment", [journal])?,
             effects: self.all(
-                "SELECT id, call_id, status, status <> 'not-applied' AND NOT waived, key_header, key_value, call, answer
+                "SELECT id, call_id, status, status <> 'not-applied' AND waived = 0, key_header, key_value, call, answer
                  FROM effects WHERE journal = ? AND status <> 'refused' ORDER BY id",
                 [journal],
             )?,
@@ -85,13 +84,19 @@ impl Tx<'_> {
             Some(journal) => journal,
             None => self.create_journal(lease.key(), intent.nonce, None)?,
         };
+        // An earlier intent of this attempt may have failed, and with it what was observed up to there.
+        let stored = intent.segments.first().map_or(intent.segment + 1, |(number, _)| *number);
+        let has_last = "SELECT EXISTS (SELECT 1 FROM observations WHERE journal = ? AND segment = ?)";
+        if stored > 0 && !self.value(has_last, params![journal, stored - 1])? {
+            return Err(Error::new(Code::Interrupted, "what led up to the effect could not be recorded"));
+        }
         for (number, data) in &intent.segments {
             self.execute("INSERT INTO observations VALUES (?, ?, ?)", params![journal, number, data])?;
         }
         let sending = intent.status == EffectStatus::Unknown;
         let effect = self.insert(
             "INSERT INTO effects (journal, run, attempt, call_id, segment, status, sends, sender, sent_at, sent, resend_for, summary, key_header, key_value, call)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             params![
                 journal,
                 lease.slot.run(),
@@ -127,13 +132,13 @@ impl Tx<'_> {
         {
             return Err(Error::new(Code::InDoubt, format!("{} may not be sent again", unknown.summary)));
         }
-        let sending = self.execute(
+        let sending = self.changes(
             "UPDATE effects SET status = 'unknown', sends = sends + 1, sender = ?1, note = NULL,
-             sent_at = iif(sends = 0, ?2, sent_at), sent = iif(sends = 0, ?3, sent)
+             sent_at = CASE sends WHEN 0 THEN ?2 ELSE sent_at END, sent = CASE sends WHEN 0 THEN ?3 ELSE sent END
              WHERE id = ?4 AND (status <> 'approved' OR coalesce(approved_until > ?2, TRUE))",
             [lease.worker, self.now.wall, self.now.steady, effect],
         )?;
-        if sending == 0 {
+        if !sending {
             return Err(Error::new(Code::Interrupted, "the approval of an effect has expired"));
         }
         self.audit_send(
@@ -163,7 +168,6 @@ impl Tx<'_> {
             "UPDATE effects SET status = ?, note = ?, answer = ? WHERE id = ?",
             params![status, note, answer, effect],
         )
-        .map(drop)
     }
 
     /// A step that has no row has no journal.
@@ -178,7 +182,7 @@ impl Tx<'_> {
         key: Option<&str>,
     ) -> Result<JournalId> {
         let journal = self.insert(
-            "INSERT INTO journals (nonce, key, namespace) SELECT ?, ?, namespace FROM runs WHERE seq = ?",
+            "INSERT INTO journals (nonce, key, namespace) SELECT ?, ?, namespace FROM runs WHERE seq = ? RETURNING id",
             params![nonce, key, step.run()],
         )?;
         self.execute("UPDATE steps SET journal = ? WHERE id = ?", params![journal, step]).map(|_| journal)
@@ -187,7 +191,7 @@ impl Tx<'_> {
     /// Queues the steps that waited for a journal: for its key, or for its doubts or approvals, if those are settled.
     pub(super) fn wake(&self, journal: JournalId, except: Option<StepKey>) -> Result<()> {
         let sleepers: Vec<(StepKey, State)> = self.all(
-            "SELECT id, status FROM steps WHERE journal = ?1 AND status IN ('waiting', 'in-doubt', 'awaiting-approval') AND id IS NOT ?2
+            "SELECT id, status FROM steps WHERE journal = ?1 AND status IN ('waiting', 'in-doubt', 'awaiting-approval') AND id IS DISTINCT FROM ?2
              AND CASE status WHEN 'waiting' THEN TRUE
                  WHEN 'in-doubt' THEN NOT EXISTS (SELECT 1 FROM effects WHERE journal = ?1 AND status = 'unknown')
                  ELSE NOT EXISTS (SELECT 1 FROM effects WHERE journal = ?1 AND status = 'held') END",
@@ -214,7 +218,7 @@ impl Tx<'_> {
         except: Option<StepKey>,
     ) -> Result<bool> {
         self.value(
-            "SELECT EXISTS (SELECT 1 FROM steps WHERE journal = ? AND status = +? AND id IS NOT ?)",
+            "SELECT EXISTS (SELECT 1 FROM steps WHERE journal = ? AND status = +? AND id IS DISTINCT FROM ?)",
             params![journal, state, except],
         )
     }

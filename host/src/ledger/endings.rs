@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -11,7 +10,7 @@ use super::events::Notes;
 use super::files::FileReport;
 use super::leases::Lease;
 use super::slots::{RunSeq, Slot};
-use super::tx::{Json, Tx, row};
+use super::tx::{Json, Tx, params, row};
 use super::views::{AttemptView, timestamp};
 use crate::error::{Code, Error, Result};
 use crate::model::state::{Failure, Situation, State, after_failure, is_blameless, is_uncounted};
@@ -37,6 +36,9 @@ pub struct Success {
     /// The run that did the work, if the step's key gave the result.
     pub reused_from: Option<RunSeq>,
     pub files: FileReport,
+    /// For a shared ledger's copy of the workspace.
+    #[serde(skip)]
+    pub workspace: Option<super::Update>,
 }
 
 /// All that an attempt leaves behind.
@@ -111,6 +113,10 @@ impl Tx<'_> {
             self.release_key(lease, success)?;
         }
         if spec.grants.allow_writes() {
+            success
+                .workspace
+                .iter()
+                .try_for_each(|update| self.update_workspace(&lease.context.run, update))?;
             self.end_publication(lease.key())?;
         }
         spec.throttle.as_ref().map_or(Ok(()), |throttle| self.free_lane(lease.slot.run(), throttle))

@@ -1,14 +1,13 @@
 //! A run's story in order: attempts that ended, log text and denials.
 
-use rusqlite::params;
-use rusqlite::types::{ToSql, Value};
 use serde::{Deserialize, Serialize};
 
 use super::RunRef;
+use super::db::Bind;
 use super::effects::destination;
 use super::leases::Lease;
 use super::slots::RunSeq;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use super::views::AttemptView;
 use crate::error::{Code, Error, Result};
 
@@ -77,7 +76,7 @@ impl Tx<'_> {
 
     pub(super) fn write_notes(&self, lease: &Lease, notes: &Notes) -> Result<()> {
         let append =
-            |kind, data: &dyn ToSql| self.append(lease.slot.run(), &lease.label(), lease.fence, kind, data);
+            |kind, data: &dyn Bind| self.append(lease.slot.run(), &lease.label(), lease.fence, kind, data);
         for denial in &notes.denials {
             append("denial", &Json(denial))?;
             let detail = serde_json::json!({ "step": lease.label(), "to": destination(&denial.request), "why": denial.reason });
@@ -97,28 +96,25 @@ impl Tx<'_> {
         self.append(run, step, attempt.fence, "attempt", &Json(attempt))
     }
 
-    fn append(&self, run: RunSeq, step: &str, fence: u32, kind: &str, data: &dyn ToSql) -> Result<()> {
+    fn append(&self, run: RunSeq, step: &str, fence: u32, kind: &str, data: &dyn Bind) -> Result<()> {
         self.execute(
             "INSERT INTO events (run, step, fence, at, kind, data) VALUES (?, ?, ?, ?, ?, ?)",
             params![run, step, fence, self.now.wall, kind, data],
         )
-        .map(drop)
     }
 
     /// Up to `most` of a run's events that come after the one with the id `after`.
     pub fn events(&self, run: &RunRef, after: i64, most: u32, with_logs: bool) -> Result<Vec<Event>> {
-        let rows: Vec<(i64, String, u32, String, Value)> = self.all(
+        let rows: Vec<(i64, String, u32, String, Vec<u8>)> = self.all(
             "SELECT id, step, fence, kind, data FROM events WHERE run = ? AND id > ? AND (? OR kind <> 'log') ORDER BY id LIMIT ?",
             params![run.seq, after, with_logs, most],
         )?;
         let events = rows.into_iter().map(|(id, step, fence, kind, data)| {
-            let kind = match (kind.as_str(), data) {
-                ("log", Value::Blob(text)) => Some(EventKind::Log(String::from_utf8_lossy(&text).into())),
-                ("attempt", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Attempt),
-                ("denial", Value::Text(json)) => serde_json::from_str(&json).ok().map(EventKind::Denial),
-                ("would-send", Value::Text(json)) => {
-                    serde_json::from_str(&json).ok().map(EventKind::WouldSend)
-                }
+            let kind = match kind.as_str() {
+                "log" => Some(EventKind::Log(String::from_utf8_lossy(&data).into())),
+                "attempt" => serde_json::from_slice(&data).ok().map(EventKind::Attempt),
+                "denial" => serde_json::from_slice(&data).ok().map(EventKind::Denial),
+                "would-send" => serde_json::from_slice(&data).ok().map(EventKind::WouldSend),
                 _ => None,
             };
             let kind =

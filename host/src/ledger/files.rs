@@ -2,17 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::endings::Success;
 use super::leases::Lease;
 use super::slots::StepKey;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::files::{Change, Kept, Publication};
 
 const MAX_RESTARTS: u32 = 32;
+/// A longer path might not fit in an index, so a directory above it is reserved.
+const MAX_RESERVED: usize = 1200;
 
 /// What a step did to its directories.
 #[derive(Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
@@ -36,6 +37,10 @@ impl Tx<'_> {
     /// The inner error says that another step has one: this one then waits for it, and restarts.
     pub fn reserve(&self, lease: &Lease, paths: &[PathBuf], staging: &[PathBuf]) -> Result<Result<()>> {
         self.may_go_on(lease)?;
+        let paths: Vec<&Path> = paths
+            .iter()
+            .filter_map(|path| path.ancestors().find(|path| path.as_os_str().len() <= MAX_RESERVED))
+            .collect();
         let contested = self.value(
             "SELECT EXISTS (SELECT 1 FROM reservations WHERE step < ?1 OR step > ?1)",
             [lease.key()],
@@ -61,13 +66,13 @@ impl Tx<'_> {
         }
         for path in paths {
             self.execute(
-                "REPLACE INTO reservations VALUES (?, ?, ?)",
+                "INSERT INTO reservations VALUES (?1, ?2, ?3) ON CONFLICT (path) DO UPDATE SET step = ?2, owner = ?3",
                 params![path.to_string_lossy(), lease.key(), lease.worker],
             )?;
         }
         if !staging.is_empty() {
-            let row = params![lease.attempt.as_bytes(), lease.key(), Json(staging)];
-            self.execute("INSERT INTO staging (attempt, step, dirs) VALUES (?, ?, ?)", row)?;
+            let row = params![lease.attempt.as_bytes(), lease.key(), Json(staging), self.shared.site.id];
+            self.execute("INSERT INTO staging (attempt, step, dirs, home) VALUES (?, ?, ?, ?)", row)?;
         }
         Ok(Ok(()))
     }
@@ -94,7 +99,7 @@ impl Tx<'_> {
     pub(super) fn release_files(&self, step: StepKey) -> Result<()> {
         let held = match self.has_committed(step)? {
             true => true,
-            false => self.execute("DELETE FROM reservations WHERE step = ?", [step])? > 0,
+            false => self.changes("DELETE FROM reservations WHERE step = ?", [step])?,
         };
         if !held {
             return Ok(());
@@ -113,11 +118,10 @@ impl Tx<'_> {
             "UPDATE steps SET restarts = restarts + 1 WHERE id = ? AND coalesce(started_at > ?, TRUE)",
             params![step, published_at],
         )?;
-        if self.execute(
+        if !self.changes(
             "UPDATE steps SET restarts = 0 WHERE id = ? AND restarts >= ?",
             params![step, MAX_RESTARTS],
-        )? == 0
-        {
+        )? {
             return Ok(error);
         }
         Ok(Error::new(Code::FileConflict, format!("{error}, {MAX_RESTARTS} times"))
@@ -136,7 +140,6 @@ impl Tx<'_> {
             "UPDATE staging SET committed = ? WHERE attempt = ?",
             params![Json(committed), lease.attempt.as_bytes()],
         )
-        .map(drop)
     }
 
     pub(super) fn has_committed(&self, step: StepKey) -> Result<bool> {
@@ -149,8 +152,14 @@ impl Tx<'_> {
             .map(|Json(all)| all)
     }
 
+    /// The paths that a step has changed.
+    pub fn reserved(&self, lease: &Lease) -> Result<Vec<String>> {
+        self.fence(lease)?;
+        self.column("SELECT path FROM reservations WHERE step = ?", [lease.key()])
+    }
+
     pub(super) fn end_publication(&self, step: StepKey) -> Result<()> {
-        if self.execute("DELETE FROM staging WHERE step = ? AND committed IS NOT NULL", [step])? > 0 {
+        if self.changes("DELETE FROM staging WHERE step = ? AND committed IS NOT NULL", [step])? {
             self.set_setting("published_at", Some(&self.now.wall.to_string()))?;
         }
         self.release_files(step)
@@ -159,16 +168,14 @@ impl Tx<'_> {
     /// Staging directories that were never committed, and whose attempt is over.
     pub fn abandoned_staging(&self) -> Result<Vec<([u8; 16], Vec<PathBuf>)>> {
         let rows: Vec<(_, Json<_>)> = self.all(
-            "SELECT attempt, dirs FROM staging WHERE committed IS NULL AND NOT EXISTS
-             (SELECT 1 FROM steps WHERE id = staging.step AND status = 'running' AND attempt = staging.attempt)",
-            [],
-        )?;
+            "SELECT attempt, dirs FROM staging WHERE committed IS NULL AND home = ? AND NOT EXISTS
+             (SELECT 1 FROM steps WHERE id = staging.step AND status = 'running' AND attempt = staging.attempt)", [&self.shared.site.id])?;
         Ok(rows.into_iter().map(|(attempt, Json(dirs))| (attempt, dirs)).collect())
     }
 
     pub fn forget_staging(&self, attempts: &[[u8; 16]]) -> Result<()> {
-        attempts.iter().try_for_each(|attempt| {
-            self.execute("DELETE FROM staging WHERE attempt = ?", [attempt]).map(drop)
-        })
+        attempts
+            .iter()
+            .try_for_each(|attempt| self.execute("DELETE FROM staging WHERE attempt = ?", [attempt]))
     }
 }

@@ -2,12 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use rusqlite::params;
-
 use super::endings::Success;
 use super::leases::Lease;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::plan::{Plan, label};
 use crate::model::state::State;
@@ -16,7 +14,7 @@ use crate::model::units::Size;
 /// Of all items' outputs together.
 const MAX_OUTPUT: Size = Size::mib(256);
 /// A queued item's `due` is its step and then its position, so that the next one is found in an index.
-const ITEM_BITS: u32 = 20;
+const ITEMS: i64 = 1 << 20;
 /// Steps are claimed in the order in which they became due, so a list puts at most this many ahead of another run.
 const MAX_LANES: u32 = 1024;
 
@@ -43,9 +41,9 @@ impl Tx<'_> {
             let state = state.unwrap_or(State::Queued);
             unmet += i64::from(!state.is_done());
             self.execute(
-                "INSERT INTO steps (id, run, node, item, status, due, data) VALUES (?1, ?2, ?3, ?4, ?5, ?3 << ?6 | ?4, ?7)
-                 ON CONFLICT DO UPDATE SET item = ?4, status = ?5, due = iif(?5 = 'queued', excluded.due, due)",
-                params![known.map(|(key, ..)| key).or_else(|| keys.next()), run.seq, node, item, state, ITEM_BITS, data],
+                "INSERT INTO steps (id, run, node, item, status, due, data) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                 ON CONFLICT (id) DO UPDATE SET item = ?4, status = ?5, due = CASE WHEN ?5 = 'queued' THEN ?6 ELSE steps.due END",
+                params![known.map(|(key, ..)| key).or_else(|| keys.next()), run.seq, node, item, state, i64::from(node) * ITEMS + i64::from(item), data],
             )?;
         }
         for (data, (key, item, _)) in
@@ -74,9 +72,9 @@ impl Tx<'_> {
     pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32, frees: u32) -> Result<()> {
         let parent = StepKey::new(run.seq, node as usize);
         let open = self
-            .execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
+            .changes("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
         match self.value::<i64>("SELECT unmet FROM steps WHERE id = ?", [parent])? {
-            _ if open == 0 => Ok(()),
+            _ if !open => Ok(()),
             0 => self.gather(run, plan, node),
             _ => self.fill_lanes(run, plan, node, frees),
         }
@@ -94,8 +92,8 @@ impl Tx<'_> {
         }
         let next: Vec<StepKey> = self.column(
             "SELECT id FROM steps INDEXED BY steps_open WHERE status = 'queued' AND status <> 'succeeded' AND run = ?1
-             AND due >= ?2 << ?3 AND due < (?2 + 1) << ?3 ORDER BY due LIMIT ?4",
-            params![run.seq, node, ITEM_BITS, free],
+             AND due >= ?2 * ?3 AND due < (?2 + 1) * ?3 ORDER BY due LIMIT ?4",
+            params![run.seq, node, ITEMS, free],
         )?;
         next.into_iter().try_for_each(|item| self.put(item, run.ready(parent), 0))
     }
@@ -103,10 +101,9 @@ impl Tx<'_> {
     /// Puts an item back in the queue of its step.
     pub(super) fn queue_item(&self, item: StepKey) -> Result<()> {
         self.execute(
-            "UPDATE steps SET status = 'queued', due = node << ? | item WHERE id = ?",
-            params![ITEM_BITS, item],
+            "UPDATE steps SET status = 'queued', due = node * ? + item WHERE id = ?",
+            params![ITEMS, item],
         )
-        .map(drop)
     }
 
     /// Tops up the lanes of every step whose items are under way.
@@ -152,14 +149,13 @@ impl Tx<'_> {
              AND (SELECT status FROM steps AS parent WHERE parent.id = ?2 + steps.node) <> 'blocked'",
             params![run, StepKey::new(run, 0)],
         )
-        .map(drop)
     }
 
     /// Completes a step whose items are all done, with the list of their outputs.
     fn gather(&self, run: &RunRow, plan: &Plan, node: u32) -> Result<()> {
         let parent = Slot::of_node(run.seq, node as usize);
         let size: i64 = self.value(
-            "SELECT coalesce(sum(octet_length(output)), 0) FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL",
+            "SELECT CAST(coalesce(sum(octet_length(output)), 0) AS BIGINT) FROM steps WHERE run = ? AND node = ? AND item IS NOT NULL AND undoes IS NULL",
             params![run.seq, node],
         )?;
         if size as u64 > MAX_OUTPUT.0 {

@@ -1,12 +1,10 @@
 //! Step keys: one lease, journal and result for every run that uses the key.
 
-use rusqlite::params;
-
 use super::effects::{JournalId, Recorded};
 use super::endings::{Success, Verdict};
 use super::leases::Lease;
 use super::slots::RunSeq;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::grants::WORKSPACE;
 use crate::model::names::Digest;

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rusqlite::params;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::slots::{Slot, StepKey};
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
 use crate::model::names::{Digest, Name};

@@ -1,11 +1,10 @@
 //! Pages of runs, and counts of what is open.
 
-use rusqlite::params;
 use serde::Serialize;
 
 use super::RunRef;
 use super::slots::RunSeq;
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use super::views::RunSummary;
 use crate::error::{Code, Error, Result};
 use crate::model::names::Name;
@@ -25,8 +24,11 @@ pub struct Load {
 
 impl Tx<'_> {
     /// The run that a page ended with. It may have been deleted since.
-    pub fn cursor(&self, id: &str) -> Result<RunRef> {
-        let found = self.optional("SELECT seq FROM runs WHERE id = ?", [id])?;
+    pub fn cursor(&self, namespace: Option<&Name>, id: &str) -> Result<RunRef> {
+        let found = self.optional(
+            "SELECT seq FROM runs WHERE id = ? AND +namespace = coalesce(?, namespace)",
+            params![id, namespace],
+        )?;
         found.map(|(seq,)| RunRef { seq, id: id.into() }).ok_or_else(|| {
             Error::new(Code::Usage, format!("no page ended with `{id:.100}`"))
                 .hint("give the `next` of the last page")
@@ -65,10 +67,11 @@ impl Tx<'_> {
         runs.into_iter().take(most as usize).map(|run| self.summary_of(run)).collect()
     }
 
-    /// How many of a namespace's runs wait for a worker or for approval, or are with a worker, up to `most`.
+    /// How many of a namespace's runs have not ended, up to `most`.
     pub fn queued(&self, namespace: &Name, most: u32) -> Result<u32> {
         self.value(
-            "SELECT count(*) FROM (SELECT 1 FROM runs INDEXED BY runs_open WHERE status IN ('pending', 'running', 'awaiting-approval')
+            "SELECT count(*) FROM (SELECT 1 FROM runs INDEXED BY runs_open WHERE
+ status IN ('pending', 'running', 'waiting', 'sleeping', 'paused', 'awaiting-approval', 'in-doubt', 'diverged')
              AND status <> 'succeeded' AND deleted IS NULL AND namespace = ? LIMIT ?) AS open",
             params![namespace, most],
         )

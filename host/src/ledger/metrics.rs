@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::slots::Slot;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::metrics::Metric;
 use crate::model::names::Name;
@@ -17,7 +15,7 @@ impl Tx<'_> {
         let rank = i64::from(slot.node) << 32 | i64::from(slot.item.unwrap_or_default());
         for (name, value) in metrics {
             self.execute(
-                "INSERT INTO metrics VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET rank = ?3, value = ?4 WHERE rank <= ?3",
+                "INSERT INTO metrics VALUES (?1, ?2, ?3, ?4) ON CONFLICT (run, name) DO UPDATE SET rank = ?3, value = ?4 WHERE metrics.rank <= ?3",
                 params![slot.run(), name, rank, value],
             )?;
         }
@@ -52,18 +50,17 @@ impl Tx<'_> {
 
     pub fn define_metric(&self, namespace: &Name, metric: &Metric) -> Result<()> {
         self.execute(
-            "REPLACE INTO metric_registry VALUES (?, ?, ?)",
+            "INSERT INTO metric_registry VALUES (?, ?, ?) ON CONFLICT (namespace, name) DO UPDATE SET metric = excluded.metric",
             params![namespace, metric.name, Json(metric)],
         )
-        .map(drop)
     }
 
     pub fn remove_metric(&self, namespace: &Name, name: &str) -> Result<()> {
-        match self.execute(
+        match self.changes(
             "DELETE FROM metric_registry WHERE namespace = ? AND name = ?",
             params![namespace, name],
         )? {
-            0 => Err(Error::new(Code::NotFound, format!("no metric `{name}` is registered"))
+            false => Err(Error::new(Code::NotFound, format!("no metric `{name}` is registered"))
                 .hint("`stepwell metric list` shows them")),
             _ => Ok(()),
         }

@@ -11,6 +11,8 @@ mod blobs;
 mod cache;
 mod claims;
 mod controls;
+mod copy;
+mod db;
 mod doubts;
 mod edits;
 mod effects;
@@ -25,7 +27,7 @@ mod metrics;
 mod modules;
 mod news;
 mod notices;
-mod open;
+mod placement;
 mod retention;
 mod runs;
 mod schedules;
@@ -36,23 +38,27 @@ mod submit;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod turns;
 mod tx;
 mod undo;
 mod uploads;
 pub mod views;
 mod waits;
 mod workers;
+mod workspaces;
 mod writer;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
+
 use tokio::sync::Semaphore;
 
 pub use self::audit::{AuditEntry, GENESIS};
+pub use self::blobs::{BlobSink, module_blob};
 pub use self::claims::Reach;
+use self::db::{Access, Connection};
+pub use self::db::{Address, Kind, MIGRATIONS, Server};
 pub use self::doubts::Resolved;
 pub use self::effects::{EffectId, Intent, Recorded, SentKey};
 pub use self::endings::{Report, Success, Verdict};
@@ -64,35 +70,91 @@ pub use self::lists::Load;
 pub use self::modules::{ModuleInfo, ModuleKind, NewModule};
 pub use self::news::Signals;
 pub use self::notices::Notice;
+pub use self::placement::Site;
 pub use self::runs::RunRef;
 pub use self::schedules::Schedule;
-pub use self::sequences::{Reached, Site};
+pub use self::sequences::{Reached, StateFile};
 pub use self::submit::{NewRun, StoredPlan, Submitted};
 pub use self::tx::Tx;
 pub use self::uploads::upload_blob;
 pub use self::waits::Awaited;
 pub use self::workers::{Presence, WorkerId};
+pub use self::workspaces::{Node, Update, blobs_of, join};
 pub use self::writer::{Commit, Receipt};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 
 const MAX_READERS: usize = 4;
 
 /// What every transaction of this process can use.
-struct Shared {
-    path: PathBuf,
-    locks: PathBuf,
+pub(crate) struct Shared {
+    address: Address,
+    site: Site,
     cache: cache::Cache,
     signals: Signals,
-    readers: Mutex<Vec<Connection>>,
+    /// The namespace whose turn it was last.
+    last_turn: Mutex<String>,
+    in_turn: std::sync::atomic::AtomicBool,
+    readers: Mutex<Vec<Box<dyn Connection>>>,
 }
 
 impl Shared {
+    fn new(address: Address, site: Site) -> Self {
+        Self {
+            address,
+            site,
+            cache: cache::Cache::default(),
+            signals: Signals::default(),
+            last_turn: Mutex::default(),
+            in_turn: true.into(),
+            readers: Mutex::default(),
+        }
+    }
+
+    fn is_shared(&self) -> bool {
+        matches!(self.address, Address::Server(_))
+    }
+
+    fn transact<T>(
+        &self,
+        connection: &dyn Connection,
+        access: Access,
+        work: impl FnOnce(&Tx<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let tx = Tx::new(connection, self, connection.begin(access)?);
+        work(&tx)
+            .and_then(|result| connection.commit(&tx.news.take()).map(|()| result))
+            .inspect_err(|_| connection.rollback())
+    }
+
     fn read<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         let idle = self.readers.lock().pop();
-        let mut connection = idle.map_or_else(|| open::for_reading(&self.path), Ok)?;
-        let result = query(&Tx::new(&*connection.transaction()?, self));
-        self.readers.lock().push(connection);
+        let connection = idle.map_or_else(|| self.address.connect(false), Ok)?;
+        let result = self.transact(&*connection, Access::Read, query);
+        let mut readers = self.readers.lock();
+        if readers.len() < 2 * MAX_READERS {
+            readers.push(connection);
+        }
         result
+    }
+}
+
+/// A ledger that one thread has to itself, for a copy. All of this blocks.
+pub struct Direct {
+    shared: Shared,
+    connection: Box<dyn Connection>,
+}
+
+impl Direct {
+    pub fn open(address: Address, site: Site) -> Result<Self> {
+        Ok(Self { connection: address.connect(true)?, shared: Shared::new(address, site) })
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.shared.transact(&*self.connection, Access::Read, query)
+    }
+
+    pub fn write<T>(&self, change: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+        self.shared.transact(&*self.connection, Access::Write { sync: true }, change)
     }
 }
 
@@ -100,23 +162,55 @@ pub struct Ledger {
     shared: Arc<Shared>,
     reading: Arc<Semaphore>,
     writer: writer::Writer,
+    listening: std::sync::Once,
 }
 
 impl Ledger {
-    pub fn open(path: &Path, locks: PathBuf) -> Result<Self> {
-        let connection = open::for_writing(path)?;
-        let shared = Arc::new(Shared {
-            path: path.to_owned(),
-            locks,
-            cache: cache::Cache::default(),
-            signals: Signals::default(),
-            readers: Mutex::default(),
-        });
-        Ok(Self {
-            writer: writer::Writer::start(connection, shared.clone())?,
-            reading: Arc::new(Semaphore::new(MAX_READERS)),
-            shared,
-        })
+    pub fn open(address: Address, site: Site) -> Result<Self> {
+        let connection = match address {
+            Address::File(..) => address.connect(true)?,
+            // This thread may be a runtime's, on which a connection cannot wait.
+            Address::Server(_) => std::thread::scope(|scope| scope.spawn(|| address.connect(true)).join())
+                .map_err(|_| Error::internal("connecting to the ledger has panicked"))??,
+        };
+        let shared = Arc::new(Shared::new(address, site));
+        let (writer, reading) =
+            (writer::Writer::start(connection, shared.clone())?, Semaphore::new(MAX_READERS).into());
+        Ok(Self { shared, reading, writer, listening: std::sync::Once::new() })
+    }
+
+    /// Whether other machines may use it.
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_shared()
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.shared.address
+    }
+
+    /// From now on, [`Self::signals`] also has what other machines commit.
+    pub fn listen(&self) {
+        if let Address::Server(server) = &self.shared.address {
+            self.listening.call_once(|| {
+                drop(tokio::spawn(db::listen((**server).clone(), Arc::downgrade(&self.shared))))
+            });
+        }
+    }
+
+    /// As [`Self::write`], and again if a lost connection kept it from happening.
+    pub async fn insist<T: Send + 'static>(
+        &self,
+        commit: Commit,
+        operation: impl Fn(&Tx<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let operation = Arc::new(operation);
+        loop {
+            let operation = operation.clone();
+            match self.write(commit, move |tx| operation(tx)).await {
+                Err(error) if error.code == Code::LedgerInterrupted => {}
+                result => return result,
+            }
+        }
     }
 
     /// Queues an operation at once. Operations take effect in the order in which they were queued.
@@ -139,8 +233,8 @@ impl Ledger {
         task.await.map_err(Error::internal)?
     }
 
-    /// As [`Self::read`], on this thread, for a query that takes microseconds.
-    pub fn peek<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
+    /// As [`Self::read`], on this thread. This blocks.
+    pub fn read_here<T>(&self, query: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
         self.shared.read(query)
     }
 
@@ -149,7 +243,7 @@ impl Ledger {
         &self,
         query: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.peek(query)
+        if self.is_shared() { self.read(query).await } else { self.shared.read(query) }
     }
 
     pub fn signals(&self) -> &Signals {

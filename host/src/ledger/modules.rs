@@ -1,10 +1,9 @@
 //! Which modules are registered, under which names.
 
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::Serialize;
 
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use super::views::timestamp;
 use crate::error::{Code, Error, Result};
 use crate::model::manifest::Manifest;
@@ -51,9 +50,10 @@ impl Tx<'_> {
         self.refuse_revoked(new.digest)?;
         self.insert_module(new, false)?;
         self.execute(
-            "REPLACE INTO module_names (name, digest) VALUES (?, ?)",
+            "DELETE FROM module_names WHERE name = ? AND digest = ?",
             params![new.name, new.digest],
         )?;
+        self.execute("INSERT INTO module_names (name, digest) VALUES (?, ?)", params![new.name, new.digest])?;
         self.module(new.digest)
     }
 
@@ -71,7 +71,7 @@ impl Tx<'_> {
     }
 
     fn insert_module(&self, new: &NewModule, builtin: bool) -> Result<bool> {
-        let inserted = self.execute(
+        self.changes(
             "INSERT INTO modules (digest, kind, size, added_at, builtin, imports, manifest)
              VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             params![
@@ -83,8 +83,7 @@ impl Tx<'_> {
                 Json(&new.imports),
                 Json(&new.manifest)
             ],
-        );
-        inserted.map(|rows| rows == 1)
+        )
     }
 
     pub fn set_revoked(&self, reference: &ModuleRef, revoked: bool) -> Result<ModuleInfo> {
@@ -97,7 +96,7 @@ impl Tx<'_> {
     }
 
     pub fn modules(&self) -> Result<Vec<ModuleInfo>> {
-        self.column("SELECT digest FROM modules ORDER BY rowid", [])?
+        self.column("SELECT digest FROM modules ORDER BY added_at, (SELECT min(id) FROM module_names WHERE digest = modules.digest)", [])?
             .into_iter()
             .map(|digest| self.module(digest))
             .collect()

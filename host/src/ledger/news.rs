@@ -10,9 +10,9 @@ use super::slots::RunSeq;
 
 /// What a transaction did that someone may be waiting for.
 #[derive(Default)]
-pub(super) struct News {
-    pub queued: bool,
-    pub at_rest: Vec<RunSeq>,
+pub struct News {
+    pub(super) queued: bool,
+    pub(super) at_rest: Vec<RunSeq>,
 }
 
 #[derive(Default)]

@@ -1,10 +1,8 @@
 //! The runs that need a person, and which of them a webhook has yet to be told of.
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::slots::RunSeq;
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::Result;
 use crate::model::names::Name;
 
@@ -26,7 +24,6 @@ impl Tx<'_> {
              ON CONFLICT (run) DO UPDATE SET version = notices.version + 1",
             [run],
         )
-        .map(drop)
     }
 
     pub fn has_notices(&self) -> Result<bool> {
@@ -51,7 +48,7 @@ impl Tx<'_> {
     /// A need that has come up since the notice was taken stays to be told.
     pub fn delivered(&self, notice: &Notice) -> Result<()> {
         self.execute("DELETE FROM notices WHERE run = ? AND version = ?", [notice.run.seq, notice.version])?;
-        self.execute("UPDATE notices SET tries = 0, due_at = 0 WHERE run = ?", [notice.run.seq]).map(drop)
+        self.execute("UPDATE notices SET tries = 0, due_at = 0 WHERE run = ?", [notice.run.seq])
     }
 
     /// Runs that have a step which needs a person, newest first, of one namespace or of all.

@@ -1,12 +1,10 @@
 //! Deleting a run's data, and keeping what guards against duplicates: its key, its steps' keys, and whether it made effects.
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::effects::JournalId;
 use super::runs::wrong_state;
 use super::slots::StepKey;
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::Result;
 use crate::model::names::Name;
 use crate::model::state::State;
@@ -25,7 +23,7 @@ impl Tx<'_> {
             return Err(wrong_state(run, row.state, why));
         }
         self.execute(
-            "UPDATE runs SET deleted = EXISTS (SELECT 1 FROM effects WHERE run = seq AND status = 'applied'),
+            "UPDATE runs SET deleted = CASE WHEN EXISTS (SELECT 1 FROM effects WHERE run = seq AND status = 'applied') THEN 1 ELSE 0 END,
              inputs = '{}', files = '{}', tags = '[]', asks = NULL, approved = NULL, error = NULL, caller = NULL WHERE seq = ?",
             [run.seq],
         )?;
@@ -49,7 +47,7 @@ impl Tx<'_> {
         for sql in [
             // A key that has its result replays nothing any more.
             "DELETE FROM observations WHERE journal IN (SELECT journal FROM effects JOIN journals ON journals.id = journal WHERE run = ? AND performed_by IS NOT NULL)",
-            "UPDATE effects SET call = x'', answer = NULL WHERE run = ? AND (SELECT performed_by FROM journals WHERE id = journal) IS NOT NULL",
+            "UPDATE effects SET call = substr(call, 1, 0), answer = NULL WHERE run = ? AND (SELECT performed_by FROM journals WHERE id = journal) IS NOT NULL",
             "DELETE FROM events WHERE run = ?",
             "DELETE FROM signals WHERE run = ?",
             "DELETE FROM metrics WHERE run = ?",
@@ -57,7 +55,8 @@ impl Tx<'_> {
         ] {
             self.execute(sql, [run.seq])?;
         }
-        self.execute("DELETE FROM plans WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE plan = ?1 AND deleted IS NULL)", [row.plan]).map(drop)
+        self.forget_workspace(run)?;
+        self.execute("DELETE FROM plans WHERE digest = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE plan = ?1 AND deleted IS NULL)", [row.plan])
     }
 
     pub fn is_settled(&self, run: &RunRef) -> Result<bool> {

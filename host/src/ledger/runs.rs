@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use rusqlite::params;
-
 use super::WorkerId;
 use super::slots::{RunSeq, Slot};
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::names::{Name, did_you_mean};
 use crate::model::plan::Plan;
@@ -77,7 +75,7 @@ impl Tx<'_> {
                 params![run.seq, *node as u32, item],
             )?,
             (Some(node), _, true) => self.optional(
-                "SELECT id, node, item, undoes FROM steps WHERE run = ? AND node = ? AND item IS ? AND undoes IS NOT NULL",
+                "SELECT id, node, item, undoes FROM steps WHERE run = ? AND node = ? AND item IS NOT DISTINCT FROM ? AND undoes IS NOT NULL",
                 params![run.seq, *node as u32, item],
             )?,
         };
@@ -90,7 +88,7 @@ impl Tx<'_> {
 
     /// Names the worker that is to report a run's success, or none once it has.
     pub fn set_caller(&self, run: &RunRef, caller: Option<WorkerId>) -> Result<()> {
-        self.execute("UPDATE runs SET caller = ? WHERE seq = ?", params![caller, run.seq]).map(drop)
+        self.execute("UPDATE runs SET caller = ? WHERE seq = ?", params![caller, run.seq])
     }
 }
 

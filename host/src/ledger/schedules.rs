@@ -1,12 +1,11 @@
 //! Schedules. A tick moves `next_at` and starts its run in one transaction, so it does so once.
 
 use jiff::Timestamp;
-use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::submit::NewRun;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use super::views::timestamp;
 use crate::error::{Code, Error, Result};
 use crate::model::names::Name;
@@ -33,11 +32,7 @@ pub struct Schedule {
     is_busy: bool,
 }
 
-impl Schedule {
-    pub(crate) fn is_held_up(&self) -> bool {
-        self.is_busy && self.rule.overlap == Overlap::Wait
-    }
-}
+const MAX_SCHEDULES: u32 = 1000;
 
 impl Tx<'_> {
     /// One that takes the place of another keeps its last run, and its next tick if it has the same ticks.
@@ -52,6 +47,15 @@ impl Tx<'_> {
         let first = rule.ticks()?.after(self.time());
         let first = first.ok_or_else(|| Error::new(Code::ScheduleInvalid, "this cron line never ticks"))?;
         let old = self.schedule_id(namespace, name)?.map(|id| self.schedule(id)).transpose()?;
+        if old.is_none()
+            && self.value::<u32>("SELECT count(*) FROM schedules WHERE namespace = ?", [namespace])?
+                >= MAX_SCHEDULES
+        {
+            return Err(Error::new(
+                Code::ScheduleInvalid,
+                format!("a namespace has at most {MAX_SCHEDULES} schedules"),
+            ));
+        }
         let timing = |rule: &Rule| (rule.cron.clone(), rule.time_zone.clone(), rule.every);
         let next_at =
             old.as_ref().filter(|old| timing(&old.rule) == timing(rule)).and_then(|old| old.next_at);
@@ -61,7 +65,7 @@ impl Tx<'_> {
             self.value("SELECT (SELECT last_run FROM schedules WHERE id = ?)", [id])?;
         self.execute("DELETE FROM schedules WHERE id = ?", [id])?;
         self.schedule(self.insert(
-            "INSERT INTO schedules (namespace, name, added_by, next_at, last_run, rule, inputs, plan) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO schedules (namespace, name, added_by, next_at, last_run, rule, inputs, plan) VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             params![namespace, name, actor, next_at.unwrap_or(first).as_millisecond(), last_run, Json(rule), Json(inputs), plan],
         )?)
     }
@@ -75,7 +79,7 @@ impl Tx<'_> {
             Error::new(Code::NotFound, format!("there is no schedule `{name}`"))
                 .hint("`stepwell schedule list` shows them")
         })?;
-        self.execute("DELETE FROM schedules WHERE id = ?", [id]).map(drop)
+        self.execute("DELETE FROM schedules WHERE id = ?", [id])
     }
 
     fn schedule(&self, id: i64) -> Result<Schedule> {
@@ -106,14 +110,32 @@ impl Tx<'_> {
         ids.into_iter().map(|id| self.schedule(id)).collect()
     }
 
-    /// Those whose tick has come, and the milliseconds until the next one of any other.
+    /// A few of those whose tick has come and need not wait, and the milliseconds until the next one of any other.
     pub fn due_schedules(&self) -> Result<(Vec<Schedule>, Option<i64>)> {
-        let ids =
-            self.column("SELECT id FROM schedules WHERE next_at <= ? ORDER BY next_at", [self.now.wall])?;
+        let ticking: Vec<(i64, Json<Rule>, Option<State>)> = self.all(
+            "SELECT id, rule, (SELECT status FROM runs WHERE seq = last_run) FROM schedules WHERE next_at <= ? ORDER BY next_at",
+            [self.now.wall],
+        )?;
+        let free = ticking.into_iter().filter(|(_, Json(rule), last)| {
+            rule.overlap != Overlap::Wait || last.is_none_or(State::is_final)
+        });
+        let ids = free.map(|(id, ..)| id).take(64);
         let next: Option<i64> =
             self.value("SELECT min(next_at) FROM schedules WHERE next_at > ?", [self.now.wall])?;
-        let due = ids.into_iter().map(|id| self.schedule(id)).collect::<Result<_>>()?;
+        let due = ids.map(|id| self.schedule(id)).collect::<Result<_>>()?;
         Ok((due, next.map(|next| next - self.now.wall)))
+    }
+
+    /// Drops the ticks up to now.
+    pub(super) fn restart_schedules(&self) -> Result<()> {
+        for id in self.column("SELECT id FROM schedules", [])? {
+            let next = self.schedule(id)?.rule.ticks()?.after(self.time());
+            self.execute(
+                "UPDATE schedules SET next_at = ? WHERE id = ?",
+                params![next.map(Timestamp::as_millisecond), id],
+            )?;
+        }
+        Ok(())
     }
 
     /// Deals with a tick of a schedule as it was `seen`, unless another process has. `run` is its run, or why it has none.
@@ -132,6 +154,5 @@ impl Tx<'_> {
             "UPDATE schedules SET next_at = ?, last_run = coalesce(?, last_run), last_note = ? WHERE id = ?",
             params![next.map(Timestamp::as_millisecond), last_run, note, seen.id],
         )
-        .map(drop)
     }
 }

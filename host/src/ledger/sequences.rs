@@ -1,19 +1,18 @@
 //! What is remembered of the state files of `stepwell check`. It outlives their runs, since it guards against reruns.
 
-use rusqlite::params;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::RunRef;
 use super::slots::StepKey;
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::Result;
 use crate::model::names::{Digest, Name};
 use crate::model::state::State;
 
 /// A state file, by its canonical path.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct StateFile {
     pub namespace: Name,
     pub path: String,
 }
@@ -27,7 +26,7 @@ pub struct Reached {
 }
 
 impl Tx<'_> {
-    pub fn latest_sequence<T: DeserializeOwned>(&self, site: &Site) -> Result<Option<T>> {
+    pub fn latest_sequence<T: DeserializeOwned>(&self, site: &StateFile) -> Result<Option<T>> {
         let found = self.optional(
             "SELECT record FROM sequences WHERE namespace = ? AND path = ? ORDER BY seq DESC",
             params![site.namespace, site.path],
@@ -36,7 +35,11 @@ impl Tx<'_> {
     }
 
     /// The last one that had this plan at any time.
-    pub fn sequence_with<T: DeserializeOwned>(&self, site: &Site, fingerprint: Digest) -> Result<Option<T>> {
+    pub fn sequence_with<T: DeserializeOwned>(
+        &self,
+        site: &StateFile,
+        fingerprint: Digest,
+    ) -> Result<Option<T>> {
         let found = self.optional(
             "SELECT record FROM sequences JOIN sequence_versions ON sequence = seq
              WHERE namespace = ? AND path = ? AND fingerprint = ? ORDER BY seq DESC",
@@ -47,7 +50,7 @@ impl Tx<'_> {
 
     pub fn save_sequence(
         &self,
-        site: &Site,
+        site: &StateFile,
         run: &str,
         fingerprint: Digest,
         record: &impl Serialize,
@@ -58,10 +61,9 @@ impl Tx<'_> {
             params![run, site.namespace, site.path, Json(record)],
         )?;
         self.execute(
-            "INSERT OR IGNORE INTO sequence_versions SELECT seq, ? FROM sequences WHERE run = ?",
+            "INSERT INTO sequence_versions SELECT seq, ? FROM sequences WHERE run = ? ON CONFLICT DO NOTHING",
             params![fingerprint, run],
         )
-        .map(drop)
     }
 
     pub fn reached(&self, run: &RunRef) -> Result<Vec<Reached>> {

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use rusqlite::params;
 use serde_json::Value;
 
 use super::effects::{JournalId, public_id};
 use super::events::{EventKind, Progress};
 use super::files::FileReport;
+use super::placement::ASIDE;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::{Json, Tx, row};
+use super::tx::{Json, Tx, params, row};
 use super::views::{
     Activity, Attention, EffectView, RunSummary, RunView, StepView, Wait, WaitKind, timestamp,
 };
@@ -33,6 +33,7 @@ row! {
         round: u32,
         wake_at: Option<i64>,
         waits_for_file: bool,
+is_aside: bool,
         journal: Option<JournalId>,
         retired: Option<Json<Vec<JournalId>>>,
         reused_from: Option<String>,
@@ -149,11 +150,11 @@ impl Tx<'_> {
     }
 
     fn steps(&self, run: &RunRow, plan: &Plan, waits: &mut Vec<Wait>) -> Result<Vec<StepView>> {
+        let [first, last] = StepKey::range(run.seq);
         let mut rows: Vec<StepRow> = self.all(
-            "SELECT id, node, item, undoes, coalesce(kept, status), attempts, owner, round, wake_at, waits_for IS NOT NULL, journal, retired,
-                    (SELECT id FROM runs WHERE seq = reused_from), progress, error, metrics, files, previous, output
-             FROM steps WHERE id BETWEEN ? AND ?",
-            StepKey::range(run.seq),
+            "SELECT id, node, item, undoes, coalesce(kept, status), attempts, owner, round, wake_at, waits_for IS NOT NULL,
+ need IS NOT NULL AND due > ?3, journal, retired,
+                    (SELECT id FROM runs WHERE seq = reused_from), progress, error, metrics, files, previous, output FROM steps WHERE id BETWEEN ?1 AND ?2", params![first, last, ASIDE / 2],
         )?;
         let reached: HashSet<u32> = rows.iter().map(|row| row.node).collect();
         rows.extend(
@@ -171,7 +172,7 @@ impl Tx<'_> {
                 undoes: row.undoes,
             };
             let (state, waits_for_file) = (row.state.unwrap_or(State::Blocked), row.waits_for_file);
-            let journal = row.journal;
+            let (journal, is_aside) = (row.journal, row.is_aside);
             let view = self.step(run, plan, slot, state, row)?;
             let wait = |kind, name: &str, summary: String| Wait {
                 id: format!("{name}-{}", view.id),
@@ -194,6 +195,14 @@ impl Tx<'_> {
                 waits.push(Wait { id, shown, ..wait(WaitKind::Effect, "", effect.summary) });
             }
             waits.extend(match (state, &slot.step(plan).spec.wait_for) {
+                (State::Pending, _) if is_aside => {
+                    Some(wait(WaitKind::Worker, "worker", self.need_in_words(slot.key)?))
+                }
+                (State::Paused, _) if run.parked => Some(wait(
+                    WaitKind::Restore,
+                    "restore",
+                    "it was restored from a backup, and may have gone further since that was made".into(),
+                )),
                 (State::Diverged, _) => Some(wait(WaitKind::Divergence, "divergence", cause())),
                 (State::Failed, _) if slot.undoes.is_some() => Some(wait(WaitKind::Undo, "undo", cause())),
                 (State::Waiting, _) if waits_for_file => {
@@ -239,7 +248,8 @@ impl Tx<'_> {
             error: row.error.map(Json::into_inner),
             module: slot.step(plan).spec.module.clone(),
             digest: slot.step(plan).digest(),
-            orphaned: state == State::Running && row.owner.is_some_and(|owner| !self.is_alive(owner)),
+            orphaned: state == State::Running
+                && row.owner.map(|owner| self.is_alive(owner)).transpose()? == Some(false),
             undone: state == State::Undone,
             tolerated: state == State::Tolerated,
             round: row.round,

@@ -1,8 +1,8 @@
 //! The rows that most operations start from: a run's, and a step's place in its plan.
 
-use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
+use super::db::{Bind, Cell, FromCell};
 
-use super::tx::{Tx, row};
+use super::tx::{Tx, params, row};
 use crate::error::{Code, Error, Result};
 use crate::model::names::Digest;
 use crate::model::plan::{Plan, Step, label};
@@ -36,15 +36,15 @@ impl StepKey {
     }
 }
 
-impl ToSql for StepKey {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        self.0.to_sql(slot)
+impl Bind for StepKey {
+    fn cell(&self) -> Cell<'_> {
+        self.0.cell()
     }
 }
 
-impl FromSql for StepKey {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        value.as_i64().map(Self)
+impl FromCell for StepKey {
+    fn read(cell: Cell<'_>) -> Result<Self, String> {
+        i64::read(cell).map(Self)
     }
 }
 
@@ -87,6 +87,7 @@ impl Slot {
 }
 
 row! {
+    #[derive(Clone)]
     pub(super) struct RunRow {
         pub seq: RunSeq,
         pub id: String,
@@ -95,6 +96,8 @@ row! {
         pub stop: Option<Stop>,
         pub undoes: bool,
         pub paused: bool,
+        /// By a restore.
+        pub parked: bool,
         pub dry: bool,
         /// Some of its grants wait for approval.
         pub asks: bool,
@@ -114,7 +117,7 @@ impl RunRow {
         match () {
             () if self.has_stopped(slot) => State::Cancelled,
             () if self.asks => State::AwaitingApproval,
-            () if self.paused => State::Paused,
+            () if self.paused || self.parked => State::Paused,
             () => State::Pending,
         }
     }
@@ -122,10 +125,15 @@ impl RunRow {
 
 impl Tx<'_> {
     pub(super) fn run_row(&self, run: RunSeq) -> Result<RunRow> {
-        self.one(
-            "SELECT seq, id, plan, status, stop, undoes, paused, dry, asks IS NOT NULL, approved_until, deadline FROM runs WHERE seq = ?",
+        if let Some(known) = self.memo.borrow().runs.get(&run) {
+            return Ok(known.clone());
+        }
+        let row: RunRow = self.one(
+            "SELECT seq, id, plan, status, stop, undoes, paused, parked, dry, asks IS NOT NULL, approved_until, deadline FROM runs WHERE seq = ?",
             [run],
-        )
+        )?;
+        self.memo.borrow_mut().runs.insert(run, row.clone());
+        Ok(row)
     }
 
     pub(super) fn slot(&self, key: StepKey) -> Result<Slot> {
@@ -135,16 +143,14 @@ impl Tx<'_> {
     /// The rows of a run that are in a state.
     pub(super) fn slots_in(&self, run: RunSeq, state: State) -> Result<Vec<Slot>> {
         self.all(
-            "SELECT id, node, item, undoes FROM steps INDEXED BY steps_open WHERE status = +? AND status <> 'succeeded' AND run = ?",
-            rusqlite::params![state, run],
-        )
+            "SELECT id, node, item, undoes FROM steps INDEXED BY steps_open WHERE status = +? AND status <> 'succeeded' AND run = ? ORDER BY due, id", params![state, run], )
     }
 
     pub(super) fn has_step(&self, run: RunSeq, state: State) -> Result<bool> {
         // `+?` keeps SQLite from planning the query again for each state, in hope of a partial index.
         self.value(
             "SELECT EXISTS (SELECT 1 FROM steps INDEXED BY steps_open WHERE status = +? AND status <> 'succeeded' AND run = ?)",
-            rusqlite::params![state, run],
+            params![state, run],
         )
     }
 
@@ -173,7 +179,6 @@ impl Tx<'_> {
             self.notice(step.run())?;
         }
         let due = self.now.steady.saturating_add(delay_ms);
-        self.execute("UPDATE steps SET status = ?, due = ? WHERE id = ?", rusqlite::params![state, due, step])
-            .map(drop)
+        self.execute("UPDATE steps SET status = ?, due = ? WHERE id = ?", params![state, due, step])
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rusqlite::params;
 use serde_json::{Map, Value, json};
 
 use super::slots::StepKey;
-use super::tx::{Json, Tx, row};
+use super::tx::{Json, Tx, params, row};
 use super::{RunRef, WorkerId};
 use crate::error::{Code, Error, Result};
 use crate::model::inputs;
@@ -56,6 +55,8 @@ pub struct NewRun {
     pub dry: bool,
     pub tags: Vec<String>,
     pub actor: String,
+    /// Its input files, for a shared ledger.
+    pub workspace: Option<super::Update>,
 }
 
 /// How a submission came by its run.
@@ -76,7 +77,8 @@ row! {
         text_digest: Option<Digest>,
  deleted: bool,
  caller: Option<WorkerId>,
-        active_at: i64,
+        updated_at: i64,
+        started_at: i64,
         has_effects: bool,
     }
 }
@@ -96,10 +98,17 @@ impl Tx<'_> {
         let Some((run, how)) = earlier else {
             return Ok((self.start(new, identity, binding)?, Submitted::Started));
         };
+        if new.workspace.is_some() {
+            self.remove_blobs(&super::blobs_of(&new.id))?;
+        }
         if new.caller.is_some() && self.run_row(run.seq)?.state != State::Succeeded {
             self.execute("UPDATE runs SET caller = ? WHERE seq = ?", params![new.caller, run.seq])?;
         }
         Ok((run, how))
+    }
+
+    pub fn run_with_key(&self, namespace: &Name, key: Option<String>) -> Result<Option<String>> {
+        self.value("SELECT (SELECT id FROM runs WHERE namespace = ? AND key = ?)", params![namespace, key])
     }
 
     fn by_key(&self, namespace: &Name, key: &str, binding: Digest) -> Result<Option<(RunRef, Submitted)>> {
@@ -123,9 +132,9 @@ impl Tx<'_> {
     fn by_identity(&self, identity: Digest, new: &NewRun) -> Result<Option<(RunRef, Submitted)>> {
         let latest: Option<Latest> = self.optional(
             "SELECT seq, id, status, plan, text_digest, deleted IS NOT NULL, caller,
-                    max(updated_at, (SELECT coalesce(max(started_at), 0) FROM steps
-                                     WHERE status IN ('running', 'pending') AND status <> 'succeeded' AND run = seq)),
-                    coalesce(deleted, EXISTS (SELECT 1 FROM effects WHERE run = seq AND status IN ('applied', 'unknown')))
+                    updated_at, (SELECT coalesce(max(started_at), 0) FROM steps
+ WHERE status IN ('running', 'pending') AND status <> 'succeeded' AND run = seq),
+                    coalesce(deleted = 1, EXISTS (SELECT 1 FROM effects WHERE run = seq AND status IN ('applied', 'unknown')))
              FROM runs LEFT JOIN plans ON digest = plan WHERE identity = ? ORDER BY seq DESC",
             [identity],
         )?;
@@ -141,8 +150,8 @@ impl Tx<'_> {
             same_modules: latest.plan == new.plan.digest,
             has_effects: latest.has_effects,
             untold: latest.caller.is_some(),
-            attended: workers.into_iter().any(|worker| self.is_alive(worker)),
-            idle_ms: self.now.wall - latest.active_at,
+            attended: self.dead_among(workers.clone())?.len() < workers.len(),
+            idle_ms: self.now.wall - latest.updated_at.max(latest.started_at),
         };
         let run = RunRef { seq: latest.seq, id: latest.id };
         match decide(&earlier) {
@@ -175,7 +184,7 @@ impl Tx<'_> {
         let seq = self.insert(
             "INSERT INTO runs (id, namespace, name, plan, identity, key, key_binding, status, caller, created_at, updated_at, asks, files, inputs,
                                undoes, dry, tags, submitted_by)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)",
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17) RETURNING seq",
             params![
                 id,
                 new.namespace,
@@ -203,7 +212,9 @@ Json(&new.inputs), plan.has_undo() && !new.dry, new.dry, Json(&new.tags), new.ac
         self.set_deadline(seq, plan.head.deadline)?;
         let detail = json!({ "name": plan.name, "plan": new.plan.digest, "grants": if asks.is_some() { "wait for approval" } else { "allowed by the policy" } });
         self.audit(&new.actor, &new.namespace, "submit", &id, &detail)?;
-        Ok(RunRef { seq, id })
+        let run = RunRef { seq, id };
+        new.workspace.iter().try_for_each(|files| self.update_workspace(&run, files))?;
+        Ok(run)
     }
 
     pub(super) fn store_plan(&self, stored: &StoredPlan) -> Result<()> {

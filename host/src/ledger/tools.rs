@@ -1,14 +1,15 @@
 //! The registered tools.
 
-use rusqlite::params;
-
-use super::tx::{Json, Tx};
+use super::tx::{Json, Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::tool::Tool;
 
 impl Tx<'_> {
     pub fn add_tool(&self, tool: &Tool) -> Result<()> {
-        self.execute("REPLACE INTO tools VALUES (?, ?)", params![tool.name, Json(tool)]).map(drop)
+        self.execute(
+            "INSERT INTO tools VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET tool = excluded.tool",
+            params![tool.name, Json(tool)],
+        )
     }
 
     pub fn remove_tool(&self, name: &str) -> Result<Tool> {
@@ -16,9 +17,12 @@ impl Tx<'_> {
         self.execute("DELETE FROM tools WHERE name = ?", [name]).map(|_| tool)
     }
 
+    pub(super) fn find_tool(&self, name: &str) -> Result<Option<Tool>> {
+        Ok(self.optional("SELECT tool FROM tools WHERE name = ?", [name])?.map(|(Json(tool),)| tool))
+    }
+
     pub fn tool(&self, name: &str) -> Result<Tool> {
-        let found = self.optional("SELECT tool FROM tools WHERE name = ?", [name])?;
-        found.map(|(Json(tool),)| tool).ok_or_else(|| {
+        self.find_tool(name)?.ok_or_else(|| {
             Error::new(Code::ToolUnknown, format!("no tool `{name}` is registered"))
                 .hint(format!("register it with `stepwell tool add {name} -- COMMAND…`"))
         })

@@ -1,161 +1,139 @@
-//! A transaction, and how the model's types are stored in columns.
+//! A transaction.
 
-use std::cell::RefCell;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row};
-use rustix::time::{ClockId, clock_gettime};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use super::Shared;
+use super::db::{Connection, FromCell, FromRow, Params};
+pub(super) use super::db::{Json, params, row};
 use super::news::News;
-use crate::error::Result;
-use crate::model::effect::EffectStatus;
-use crate::model::names::{Digest, Name};
-use crate::model::state::{State, Stop};
+use super::slots::{RunRow, RunSeq};
+use super::{Shared, WorkerId};
+use crate::error::{Code, Error, Result};
+use crate::model::names::Digest;
 use crate::model::units::Moment;
 
 pub struct Tx<'a> {
-    connection: &'a Connection,
+    pub(super) connection: &'a dyn Connection,
     pub(super) shared: &'a Shared,
     pub(super) now: Moment,
     pub(super) news: RefCell<News>,
+    pub(super) memo: RefCell<Memo>,
+    /// Within [`Self::atomically`]: whether its savepoint is set, which its first write does.
+    savepoint: Cell<Option<bool>>,
+    has_written: Cell<bool>,
+}
+
+/// What many operations of one transaction read again and again. Nobody else writes meanwhile.
+#[derive(Default)]
+pub(super) struct Memo {
+    pub runs: HashMap<RunSeq, RunRow>,
+    /// Whether a module is revoked, and whether it is halted.
+    pub obstacles: HashMap<Option<Digest>, (bool, bool)>,
+    pub audit_head: Option<(i64, Digest)>,
+    pub attending: Option<Vec<WorkerId>>,
 }
 
 impl<'a> Tx<'a> {
-    pub(super) fn new(connection: &'a Connection, shared: &'a Shared) -> Self {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        let [steady, awake] = [ClockId::Boottime, ClockId::Monotonic]
-            .map(clock_gettime)
-            .map(|time| time.tv_sec * 1000 + time.tv_nsec / 1_000_000);
-        let now = Moment { wall, steady, awake };
-        Self { connection, shared, now, news: RefCell::default() }
+    pub(super) fn new(connection: &'a dyn Connection, shared: &'a Shared, now: Moment) -> Self {
+        Self {
+            connection,
+            shared,
+            now,
+            news: RefCell::default(),
+            memo: RefCell::default(),
+            savepoint: None.into(),
+            has_written: false.into(),
+        }
     }
 
     /// Runs an operation so that, if it is refused, nothing of it remains.
     pub(super) fn atomically<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        self.execute("SAVEPOINT operation", [])?;
+        self.savepoint.set(Some(false));
         let result = operation(self);
-        if self.connection.is_autocommit() {
+        if self.savepoint.take() != Some(true) || !self.connection.is_open() {
             return result;
         }
         if result.is_err() {
-            self.execute("ROLLBACK TO operation", [])?;
+            self.memo.take();
+            self.connection.queue("ROLLBACK TO operation", Vec::new())?;
         }
-        self.execute("RELEASE operation", [])?;
+        self.connection.queue("RELEASE operation", Vec::new())?;
         result
     }
 
-    /// Returns the number of rows changed.
-    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
+    pub(super) fn has_written(&self) -> bool {
+        self.has_written.get()
     }
 
-    /// Returns the new row's id.
+    /// Every statement passes here, so that no write leaves the memo stale.
+    fn before(&self, sql: &str) -> Result<()> {
+        let Some(table) =
+            ["UPDATE ", "INSERT INTO ", "DELETE FROM "].iter().find_map(|verb| sql.strip_prefix(verb))
+        else {
+            return Ok(());
+        };
+        if sql.starts_with("UPDATE runs") {
+            self.memo.borrow_mut().runs.clear();
+        } else if table.starts_with("halts") || table.starts_with("modules") {
+            self.memo.borrow_mut().obstacles.clear();
+        }
+        self.has_written.set(true);
+        if self.savepoint.get() == Some(false) {
+            self.savepoint.set(Some(true));
+            self.connection.queue("SAVEPOINT operation", Vec::new())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.before(sql)?;
+        self.connection.queue(sql, params.cells())
+    }
+
+    /// As [`Self::execute`], and says whether any row was changed. On a server, that costs a round trip.
+    pub(super) fn changes(&self, sql: &str, params: impl Params) -> Result<bool> {
+        self.before(sql)?;
+        self.connection.execute(sql, params.cells()).map(|rows| rows > 0)
+    }
+
+    /// For a statement that ends in `RETURNING` and its table's key.
     pub(super) fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
-        self.execute(sql, params).map(|_| self.connection.last_insert_rowid())
+        self.before(sql)?;
+        self.connection.insert(sql, params.cells())
     }
 
     pub(super) fn optional<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, T::from_row).optional()?)
+        let mut found = None;
+        self.before(sql)?;
+        self.connection
+            .query(sql, params.cells(), true, &mut |row| T::from_row(row).map(|row| found = Some(row)))?;
+        Ok(found)
     }
 
     pub(super) fn one<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<T> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, T::from_row)?)
+        self.optional(sql, params)?.ok_or_else(|| {
+            Error::new(Code::Ledger, "cannot use the ledger: a row that it must have is missing")
+        })
     }
 
-    pub(super) fn value<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {
+    pub(super) fn value<T: FromCell>(&self, sql: &str, params: impl Params) -> Result<T> {
         self.one::<(T,)>(sql, params).map(|(value,)| value)
     }
 
     pub(super) fn all<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, T::from_row)?.collect::<Result<_, _>>()?)
+        let mut rows = Vec::new();
+        self.before(sql)?;
+        self.connection
+            .query(sql, params.cells(), false, &mut |row| T::from_row(row).map(|row| rows.push(row)))?;
+        Ok(rows)
     }
 
-    pub(super) fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+    pub(super) fn column<T: FromCell>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
         Ok(self.all::<(T,)>(sql, params)?.into_iter().map(|(value,)| value).collect())
     }
-}
 
-pub(super) trait FromRow: Sized {
-    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self>;
-}
-
-impl<T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>> FromRow for T {
-    fn from_row(row: &Row<'_>) -> rusqlite::Result<Self> {
-        row.try_into()
+    /// Whether other machines may use the ledger.
+    pub fn is_shared(&self) -> bool {
+        self.shared.is_shared()
     }
 }
-
-/// Declares a struct that a query fills, with a column for each field, in order.
-macro_rules! row {
-    ($(#[$meta:meta])* $vis:vis struct $name:ident { $($(#[$doc:meta])* $field_vis:vis $field:ident: $type:ty,)+ }) => {
-        $(#[$meta])* $vis struct $name { $($(#[$doc])* $field_vis $field: $type,)+ }
-
-        impl TryFrom<&rusqlite::Row<'_>> for $name {
-            type Error = rusqlite::Error;
-
-            fn try_from(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
-                let mut columns = 0_usize..;
-                Ok(Self { $($field: row.get(columns.next().unwrap_or_default())?,)+ })
-            }
-        }
-    };
-}
-pub(super) use row;
-
-/// A value that is stored as JSON text.
-#[derive(Debug)]
-pub(super) struct Json<T>(pub T);
-
-impl<T> Json<T> {
-    pub fn into_inner(self) -> T {
-        self.0
-    }
-}
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        let text = serde_json::to_string(&self.0);
-        text.map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?.into_sql(slot)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
-    }
-}
-
-impl ToSql for Digest {
-    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-        self.0.to_sql(slot)
-    }
-}
-
-impl FromSql for Digest {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        FromSql::column_result(value).map(Self)
-    }
-}
-
-/// Stores a type as text. What is not understood on the way back is an error.
-macro_rules! sql_as_text {
-    ($($type:ty),+) => {$(
-        impl ToSql for $type {
-            fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
-                self.as_str().to_sql(slot)
-            }
-        }
-
-        impl FromSql for $type {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                value.as_str()?.parse().map_err(|cause: String| FromSqlError::Other(cause.into()))
-            }
-        }
-    )+};
-}
-
-sql_as_text!(Name, State, Stop, EffectStatus, super::ModuleKind);

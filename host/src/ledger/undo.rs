@@ -1,10 +1,8 @@
 //! Compensation: finished steps are undone one at a time, the last to finish first.
 
-use rusqlite::params;
-
 use super::effects::JournalId;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
-use super::tx::Tx;
+use super::tx::{Json, Tx, params};
 use crate::error::Result;
 use crate::model::state::State;
 
@@ -14,7 +12,6 @@ impl Tx<'_> {
             "UPDATE steps SET finished = (SELECT coalesce(max(finished), 0) + 1 FROM steps WHERE run = ? AND finished IS NOT NULL) WHERE id = ?",
             params![slot.run(), slot.key],
         )
-        .map(drop)
     }
 
     /// Whether an undo has begun and is not done.
@@ -66,7 +63,7 @@ impl Tx<'_> {
         let plan = self.plan(run.plan)?;
         let untried: Vec<Slot> = self.all(
             "SELECT id, node, item, undoes FROM steps INDEXED BY steps_open
-             WHERE status = 'cancelled' AND status <> 'succeeded' AND run = ? AND NOT finishing AND journal IS NOT NULL",
+             WHERE status = 'cancelled' AND status <> 'succeeded' AND run = ? AND finishing = 0 AND journal IS NOT NULL",
             [run.seq],
         )?;
         for slot in untried.into_iter().filter(|slot| slot.step(&plan).undo.is_some()) {
@@ -90,25 +87,30 @@ impl Tx<'_> {
         self.execute("UPDATE journals SET key = NULL WHERE id = ?", [journal])?;
         self.retire_journal(original)?;
         self.execute("UPDATE steps SET status = 'undone', kept = NULL WHERE id = ?", [original])?;
-        self.execute("UPDATE runs SET recount = 1 WHERE seq = ?", [original.run()]).map(drop)
+        self.execute("UPDATE runs SET recount = 1 WHERE seq = ?", [original.run()])
     }
 
     /// Whether a step has made effects, in any of its rounds, that were not undone.
     pub(super) fn has_made_effects(&self, step: StepKey) -> Result<bool> {
-        let journals = self.column(
-            "SELECT journal FROM steps WHERE id = ?1 AND journal IS NOT NULL
-             UNION ALL SELECT value FROM json_each((SELECT retired FROM steps WHERE id = ?1 AND round > 0))",
-            [step],
-        )?;
-        journals.into_iter().try_fold(false, |any, journal| Ok(any || self.has_sent(journal, step)?))
+        let (journal, retired, round) = self.journals(step)?;
+        let mut journals = retired.into_iter().filter(|_| round > 0).chain(journal);
+        journals.try_fold(false, |any, journal| Ok(any || self.has_sent(Some(journal), step)?))
+    }
+
+    /// A step's journal, those that it has retired, and its round.
+    fn journals(&self, step: StepKey) -> Result<(Option<JournalId>, Vec<JournalId>, u32)> {
+        let row =
+            self.optional("SELECT journal, coalesce(retired, '[]'), round FROM steps WHERE id = ?", [step])?;
+        Ok(row.map(|(journal, Json(retired), round)| (journal, retired, round)).unwrap_or_default())
     }
 
     /// The step's effects stay on record, and are never replayed again.
     pub(super) fn retire_journal(&self, step: StepKey) -> Result<()> {
+        let (Some(journal), mut retired, _) = self.journals(step)? else { return Ok(()) };
+        retired.push(journal);
         self.execute(
-            "UPDATE steps SET retired = json_insert(coalesce(retired, '[]'), '$[#]', journal), journal = NULL WHERE id = ? AND journal IS NOT NULL",
-            [step],
+            "UPDATE steps SET retired = ?, journal = NULL WHERE id = ?",
+            params![Json(retired), step],
         )
-        .map(drop)
     }
 }

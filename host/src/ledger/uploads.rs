@@ -1,8 +1,6 @@
 //! Files that a caller on another machine has sent, for the inputs of runs.
 
-use rusqlite::params;
-
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::names::Name;
 use crate::model::units::Size;
@@ -35,7 +33,7 @@ impl Tx<'_> {
             self.remove_upload(&self.value::<String>(oldest, [namespace])?)?;
         }
         let row = params![id, namespace, name, size as i64, self.now.wall];
-        self.execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        self.execute("INSERT INTO uploads VALUES (?, ?, ?, ?, ?)", row)
     }
 
     fn remove_upload(&self, id: &str) -> Result<()> {
@@ -43,13 +41,13 @@ impl Tx<'_> {
         self.remove_blobs(&upload_blob(id))
     }
 
-    /// The name that the file was sent under.
-    pub fn upload_name(&self, namespace: &Name, id: &str) -> Result<String> {
+    /// The name that the file was sent under, and its size.
+    pub fn upload(&self, namespace: &Name, id: &str) -> Result<(String, i64)> {
         let found = self.optional(
-            "SELECT name FROM uploads WHERE id = ? AND namespace = ? AND created_at >= ?",
+            "SELECT name, size FROM uploads WHERE id = ? AND namespace = ? AND created_at >= ?",
             params![id, namespace, self.now.wall - KEPT_MS],
         )?;
-        found.map(|(name,)| name).ok_or_else(|| {
+        found.ok_or_else(|| {
             Error::new(Code::InputInvalid, format!("`{id:.100}` is not the id of an upload")).hint(
                 "send the file to POST /v1/uploads, and give the id that comes back; it lasts for a day",
             )

@@ -59,7 +59,10 @@ pub struct RunView {
 impl RunView {
     /// Whether it stands still until a person acts.
     pub fn needs_person(&self) -> bool {
-        let held = self.waiting_on.iter().any(|wait| matches!(wait.kind, WaitKind::Pause | WaitKind::Halt));
+        let held = self
+            .waiting_on
+            .iter()
+            .any(|wait| matches!(wait.kind, WaitKind::Pause | WaitKind::Halt | WaitKind::Restore));
         self.run.status.needs_person() || (held && self.run.status == Status::Waiting)
     }
 }
@@ -78,6 +81,10 @@ pub enum WaitKind {
     Halt,
     /// An undo has failed.
     Undo,
+    /// No worker that is free has what the step needs.
+    Worker,
+    /// A restore has parked the run.
+    Restore,
 }
 
 impl WaitKind {

@@ -1,12 +1,10 @@
 //! What a step waits for without holding a lease: a timer, a signal, or its turn under a throttle.
 
-use rusqlite::params;
-
 use super::RunRef;
 use super::leases::Lease;
 use super::runs::wrong_state;
 use super::slots::{RunSeq, StepKey};
-use super::tx::Tx;
+use super::tx::{Tx, params};
 use crate::error::{Code, Error, Result};
 use crate::model::names::{Name, did_you_mean};
 use crate::model::spec::Throttle;
@@ -56,8 +54,12 @@ impl Tx<'_> {
     /// Sets a step's timer, on both clocks: the steady one counts, and the other restores it after a reboot.
     pub(super) fn sleep(&self, step: StepKey, millis: Option<i64>) -> Result<()> {
         self.execute(
-            "UPDATE steps SET wake = ?1 + ?3, wake_at = ?2 + ?3 WHERE id = ?4",
-            params![self.now.steady, self.now.wall, millis, step],
+            "UPDATE steps SET wake = ?, wake_at = ? WHERE id = ?",
+            params![
+                millis.map(|millis| self.now.steady + millis),
+                millis.map(|millis| self.now.wall + millis),
+                step
+            ],
         )?;
         self.put(step, State::Sleeping, millis.unwrap_or(i64::MAX))
     }
@@ -125,21 +127,28 @@ impl Tx<'_> {
             self.now.steady * 1000,
         );
         let turn = pace.admit(now, rate.interval_micros());
-        self.execute("REPLACE INTO paces VALUES (?, ?, ?)", params![name, pace.next, pace.promised])?;
+        self.execute(
+            "INSERT INTO paces VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET next = ?2, promised = ?3",
+            params![name, pace.next, pace.promised],
+        )?;
         Ok(turn.err().map(|turn| (turn - now) / 1000))
     }
 
     /// Calls the step that has waited longest for a lane.
     pub(super) fn free_lane(&self, run: RunSeq, throttle: &Throttle) -> Result<()> {
         let next = self.optional(
-            "SELECT id FROM steps WHERE throttle = (SELECT namespace FROM runs WHERE seq = ?) || '/' || ? AND status = 'pending' AND due > ? ORDER BY due",
+            "SELECT id FROM steps WHERE throttle = (SELECT namespace FROM runs WHERE seq = ?) || '/' || ? AND status = 'pending' AND due > ? AND need IS NULL ORDER BY due",
             params![run, throttle.name, self.now.steady],
         )?;
         next.map_or(Ok(()), |(step,)| self.put(step, State::Pending, 0))
     }
 
     /// The steady clock starts again at a reboot, so all that was set on it is set anew from the wall clock.
-    pub(super) fn adopt_boot(&self, boot: &str) -> Result<()> {
+    pub(super) fn adopt_boot(&self) -> Result<()> {
+        const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+        // A server's steady clock never starts again.
+        let boot = if self.is_shared() { Ok(String::new()) } else { std::fs::read_to_string(BOOT_ID) };
+        let boot = &*boot.map_err(|cause| Error::internal(format!("cannot read {BOOT_ID}: {cause}")))?;
         if self.setting("boot")?.as_deref() == Some(boot) {
             return Ok(());
         }
@@ -153,6 +162,7 @@ impl Tx<'_> {
             [],
         )?;
         self.execute("UPDATE steps SET due = 0 WHERE status = 'pending' AND status <> 'succeeded'", [])?;
+        self.execute("UPDATE steps SET due = coalesce(wake, 0) WHERE status = 'paused' AND status <> 'succeeded'", [])?;
         self.execute("UPDATE runs SET deadline = ?1 + deadline_at - ?2 WHERE deadline IS NOT NULL", now)?;
         self.execute("DELETE FROM paces", [])?;
         self.set_setting("boot", Some(boot))

@@ -7,9 +7,10 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use rusqlite::Connection;
+
 use tokio::sync::oneshot;
 
+use super::db::{Access, Connection};
 use super::{Shared, Tx};
 use crate::error::{Blame, Error, Result};
 
@@ -47,13 +48,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(super) fn start(connection: Connection, shared: Arc<Shared>) -> Result<Self> {
+    pub(super) fn start(connection: Box<dyn Connection>, shared: Arc<Shared>) -> Result<Self> {
         let queue = Arc::new((Mutex::default(), Condvar::new()));
         let theirs = queue.clone();
         let thread = std::thread::Builder::new().name("ledger".into()).spawn(move || {
-            let mut session = Session { connection, shared, syncing: true };
             while let Some(jobs) = next_batch(&theirs) {
-                session.run(jobs);
+                run(&*connection, &shared, jobs);
             }
         });
         Ok(Self { queue, thread: Some(thread.map_err(Error::internal)?) })
@@ -106,42 +106,33 @@ fn next_batch((queue, wake): &(Mutex<Queue>, Condvar)) -> Option<Vec<(Commit, Jo
     Some(std::mem::take(&mut queue.jobs)).filter(|jobs| !jobs.is_empty())
 }
 
-struct Session {
-    connection: Connection,
-    shared: Arc<Shared>,
-    syncing: bool,
-}
-
-impl Session {
-    /// A fault of the host fails the whole batch, since SQLite may have rolled back any part of it.
-    fn run(&mut self, jobs: Vec<(Commit, Job)>) {
-        let mut state = self.begin(jobs.iter().map(|(commit, _)| *commit).max().unwrap_or(Commit::Nothing));
-        let tx = Tx::new(&self.connection, &self.shared);
-        let mut answers = Vec::with_capacity(jobs.len());
-        for (_, job) in jobs {
-            let (answer, outcome) = job(state.as_ref().map(|()| &tx));
-            answers.push(answer);
-            state = state.and(outcome);
-        }
-        state = state.and_then(|()| tx.execute("COMMIT", []).map(drop));
-        match state {
-            Ok(()) => self.shared.signals.raise(tx.news.take()),
-            Err(_) => drop(self.connection.execute_batch("ROLLBACK")),
-        }
-        answers.into_iter().for_each(|answer| answer(&state));
+/// A fault of the host fails the whole batch, since the database may have rolled back any part of it.
+fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>) {
+    let commit = jobs.iter().map(|(commit, _)| *commit).max().unwrap_or(Commit::Nothing);
+    let access = if commit == Commit::Nothing {
+        Access::Read
+    } else {
+        Access::Write { sync: commit >= Commit::Deferred }
+    };
+    let mut state = connection.begin(access).map(|now| Tx::new(connection, shared, now));
+    let mut answers = Vec::with_capacity(jobs.len());
+    for (_, job) in jobs {
+        let (answer, outcome) = job(state.as_ref());
+        answers.push(answer);
+        state = state.and_then(|tx| outcome.map(|()| tx));
     }
-
-    fn begin(&mut self, commit: Commit) -> Result<()> {
-        let sync = commit >= Commit::Deferred;
-        if commit != Commit::Nothing && sync != self.syncing {
-            self.connection.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
-            self.syncing = sync;
+    let committed = state.and_then(|tx| {
+        // A commit that changes nothing syncs nothing, and what its caller has read may not be on disk.
+        if commit == Commit::Synced && !tx.has_written() && !tx.is_shared() {
+            tx.sync_point()?;
         }
-        self.connection
-            .prepare_cached(if commit == Commit::Nothing { "BEGIN" } else { "BEGIN IMMEDIATE" })?
-            .execute([])?;
-        Ok(())
+        let news = tx.news.take();
+        connection.commit(&news).map(|()| shared.signals.raise(news))
+    });
+    if committed.is_err() {
+        connection.rollback();
     }
+    answers.into_iter().for_each(|answer| answer(&committed));
 }
 
 /// The result of a queued operation. Dropping it does not withdraw the operation.

@@ -103,7 +103,17 @@ pub struct HttpGrant {
     pub approve: bool,
 }
 
+pub fn is_read(method: &str) -> bool {
+    matches!(method, "GET" | "HEAD" | "OPTIONS")
+}
+
 impl HttpGrant {
+    /// Whether it can lead to this machine, or to its network.
+    pub fn reaches_private(&self) -> bool {
+        let root = self.url.root();
+        self.private || root.is_localhost() || root.address().is_some_and(super::scope::is_private)
+    }
+
     /// Whether this reaches all that `other` does, with the same secrets.
     pub fn covers(&self, other: &Self) -> bool {
         let has = |wanted: &SecretGrant| {
@@ -118,7 +128,7 @@ impl HttpGrant {
     }
 
     pub fn is_effect(&self, method: &str) -> bool {
-        self.resend != Resend::Always && (self.effect || !matches!(method, "GET" | "HEAD" | "OPTIONS"))
+        self.resend != Resend::Always && (self.effect || !is_read(method))
     }
 
     /// For how long after it was first sent an unknown effect may be sent again.

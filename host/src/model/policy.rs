@@ -121,6 +121,10 @@ pub(super) struct DirRule {
 }
 
 impl DirRule {
+    pub fn is_for_all_code(&self) -> bool {
+        self.modules.0.is_none()
+    }
+
     fn contains(&self, grant: &DirGrant) -> bool {
         grant.path.starts_with(&self.path) && (self.write || !grant.write)
     }
@@ -234,6 +238,21 @@ impl Policy {
             }
         }
         entries
+    }
+
+    /// The first grant that waits for approval and reaches beyond the namespace: a tool, a private address, or a folder
+    /// that is not its own.
+    pub fn beyond_namespace(&self, plan: &Plan) -> Option<String> {
+        plan.with_code().find_map(|(step, _)| {
+            let grants = &step.spec.grants;
+            let http = grants.http.iter().filter(|grant| grant.reaches_private()).map(ToString::to_string);
+            let dirs =
+                grants.dirs.iter().filter(|grant| !self.folders.is_own(&grant.path)).map(ToString::to_string);
+            let asked = self.not_allowed(step);
+            http.chain(dirs)
+                .chain(grants.tools.iter().map(ToString::to_string))
+                .find(|grant| asked.iter().any(|(words, _)| words == grant))
+        })
     }
 
     /// Refuses a step that no approval can let run.

@@ -8,7 +8,7 @@ use super::limits::LimitsSpec;
 use super::names::Name;
 use super::policy::{Policy, Rules};
 
-/// In a path of the home's `allow`, this stands for the name of whichever namespace asks.
+/// In a path, this stands for the name of whichever namespace asks.
 const PLACEHOLDER: &str = "{namespace}";
 
 /// What the policy says of one namespace.
@@ -30,6 +30,10 @@ pub struct Folders {
 }
 
 impl Folders {
+    pub fn is_own(&self, path: &Path) -> bool {
+        self.own.iter().any(|own| path.starts_with(own))
+    }
+
     /// Whether a grant of `path` would reach into a folder of another namespace. The innermost owner counts.
     pub fn bar(&self, path: &Path) -> bool {
         let is_mine =
@@ -48,27 +52,32 @@ impl Policy {
             limits: self.limits.clone(),
             ..Self::default()
         };
-        for rule in &mut policy.allow.dirs {
-            let Some(written) = rule.path.to_str().filter(|path| path.contains(PLACEHOLDER)) else {
-                continue;
-            };
+        let placed = |path: &Path| PathBuf::from(path.to_string_lossy().replace(PLACEHOLDER, namespace));
+        for rule in self.allow.dirs.iter().filter(|rule| placed(&rule.path) != rule.path) {
             let above = rule.path.iter().take_while(|part| !part.to_string_lossy().contains(PLACEHOLDER));
             policy.folders.foreign.push(above.collect());
-            rule.path = written.replace(PLACEHOLDER, namespace).into();
-            policy.folders.own.push(rule.path.clone());
+            policy.folders.own.push(placed(&rule.path));
         }
         for (name, other) in &self.namespaces {
+            // More for some code in a folder that all have, as `approve --remember` writes it, takes that from nobody.
+            let is_common = |path: &Path| self.allow.dirs.iter().any(|common| path.starts_with(&common.path));
+            let owned =
+                other.allow.dirs.iter().filter(|rule| rule.is_for_all_code() || !is_common(&rule.path));
             let owner = if name == namespace { &mut policy.folders.own } else { &mut policy.folders.foreign };
-            owner.extend(other.allow.dirs.iter().map(|rule| rule.path.clone()));
+            owner.extend(
+                owned.map(|rule| PathBuf::from(rule.path.to_string_lossy().replace(PLACEHOLDER, name))),
+            );
         }
-        let Some(tenant) = tenant else { return policy };
-        if !tenant.inherit {
-            policy.allow = Rules { modules: policy.allow.modules, ..Rules::default() };
+        if let Some(tenant) = tenant {
+            if !tenant.inherit {
+                policy.allow = Rules { modules: policy.allow.modules, ..Rules::default() };
+            }
+            policy.allow.extend(&tenant.allow);
+            policy.deny.extend(&tenant.deny);
+            policy.own_modules = [tenant.allow.modules.clone(), tenant.deny.modules.clone()];
+            policy.limits = tenant.limits.at_most(&self.limits);
         }
-        policy.allow.extend(&tenant.allow);
-        policy.deny.extend(&tenant.deny);
-        policy.own_modules = [tenant.allow.modules.clone(), tenant.deny.modules.clone()];
-        policy.limits = tenant.limits.at_most(&self.limits);
+        policy.paths_mut().for_each(|(_, path)| *path = placed(path));
         policy
     }
 }

@@ -11,6 +11,9 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub Duration);
 
+/// How long a worker may be silent before others take over its steps.
+pub const DEFAULT_LEASE: Span = Span::secs(15);
+
 impl Span {
     const MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 

@@ -81,6 +81,20 @@ impl Vault {
         Ok(names)
     }
 
+    /// The namespace and the name of each.
+    pub fn all(&self) -> Result<Vec<(Name, Name)>> {
+        let (mut all, folders) = (Vec::new(), self.root.read_dir().into_iter().flatten());
+        for namespace in folders.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<Name>().ok()) {
+            all.extend(self.names(&namespace)?.into_iter().map(|name| (namespace.clone(), name)));
+        }
+        Ok(all)
+    }
+
+    /// For a backup.
+    pub fn value(&self, namespace: &Name, name: &Name) -> Result<Vec<u8>> {
+        self.using(namespace, name, |path| std::fs::read(path))
+    }
+
     pub fn remove(&self, namespace: &Name, name: &Name) -> Result<()> {
         self.using(namespace, name, |path| std::fs::remove_file(path))
     }

@@ -118,7 +118,7 @@ impl Crew {
                 let (lease, notes) = (lease.clone(), journal.take_notes_so_far());
                 let commit = if notes.is_empty() { Commit::Nothing } else { Commit::Unsynced };
                 if let Err(why) =
-                    self.outside.ledger.write(commit, move |tx| tx.note(&lease, &notes)).await.flatten()
+                    self.outside.ledger.insist(commit, move |tx| tx.note(&lease, &notes)).await.flatten()
                 {
                     journal.stop(why);
                 }

@@ -18,7 +18,9 @@ const MAX_BYTES_AHEAD: usize = 16 << 20;
 /// Completions that are queued, each with the size of its output.
 #[derive(Default)]
 struct Unconfirmed {
-    receipts: VecDeque<(Receipt<bool>, usize)>,
+    receipts: VecDeque<(Receipt<bool>, usize, Lease)>,
+    /// The first lease whose end could not be written.
+    failed: Option<Lease>,
     bytes: usize,
 }
 
@@ -30,13 +32,15 @@ impl Unconfirmed {
         loop {
             let must_wait =
                 all || !claimed || self.receipts.len() > MAX_STEPS_AHEAD || self.bytes > MAX_BYTES_AHEAD;
-            let Some((receipt, size)) = self.receipts.front_mut() else { return Ok(claimed) };
+            let Some((receipt, size, _)) = self.receipts.front_mut() else { return Ok(claimed) };
             let answer = if must_wait { Some(receipt.await) } else { receipt.try_take() };
             let Some(answer) = answer else { return Ok(claimed) };
             self.bytes -= *size;
-            self.receipts.pop_front();
-            claimed &= answer
-                .or_else(|error| if error.code == Code::WorkerLost { Ok(false) } else { Err(error) })?;
+            let lease = self.receipts.pop_front().map(|(.., lease)| lease);
+            claimed &= match answer {
+                Err(error) if error.code == Code::WorkerLost => false,
+                answer => answer.inspect_err(|_| self.failed = lease)?,
+            };
         }
     }
 }
@@ -48,11 +52,16 @@ impl Crew {
         let mut results = Results::default();
         loop {
             let Some(report) = self.attempt(&lease, &mut results).await else {
-                return unconfirmed.confirm(true).await.map(drop);
+                return self.end_chain(unconfirmed, None).await;
             };
             let size = match &report.result {
-                Err(failure) if matches!(failure.error.code, Code::Ledger | Code::DiskFull | Code::Home) => {
-                    return self.give_back(lease, failure.error.clone()).await;
+                Err(failure)
+                    if matches!(
+                        failure.error.code,
+                        Code::Ledger | Code::LedgerInterrupted | Code::DiskFull | Code::Home
+                    ) =>
+                {
+                    return self.end_chain(unconfirmed, Some((lease, failure.error.clone()))).await;
                 }
                 result => result
                     .as_ref()
@@ -74,22 +83,36 @@ impl Crew {
             let receipt =
                 self.outside.ledger.write(commit, move |tx| tx.finish(&ended, report, claimed.as_ref()));
             unconfirmed.bytes += size.unwrap_or_default();
-            unconfirmed.receipts.push_back((receipt, size.unwrap_or_default()));
+            unconfirmed.receipts.push_back((receipt, size.unwrap_or_default(), lease.clone()));
             match (unconfirmed.confirm(follower.is_none()).await, follower) {
                 (Ok(true), Some(follower)) => lease = follower,
                 (Ok(_), _) => return Ok(()),
-                (Err(fault), _) => return self.give_back(lease, fault).await,
+                (Err(fault), _) => return self.give_back(unconfirmed.failed.unwrap_or(lease), fault).await,
             }
             tokio::task::consume_budget().await;
         }
     }
 
+    /// `open` is a lease that this chain could not use, and why.
+    async fn end_chain(&self, mut unconfirmed: Unconfirmed, open: Option<(Lease, Error)>) -> Result<()> {
+        let earlier = unconfirmed.confirm(true).await.err();
+        match unconfirmed.failed.zip(earlier).or(open) {
+            Some((lease, fault)) => self.give_back(lease, fault).await,
+            None => Ok(()),
+        }
+    }
+
     /// The step is not to blame for the fault. If even this cannot be written, recovery finds the step.
+    /// A worker outlives a lost connection, and no other fault.
     async fn give_back(&self, lease: Lease, fault: Error) -> Result<()> {
         let why = Error::new(Code::Interrupted, format!("its worker had to stop: {fault}"));
-        let report = Report { result: Err(why.into()), notes: Notes::default() };
-        let _best_effort =
-            self.outside.ledger.write(Commit::Synced, move |tx| tx.finish(&lease, report, None)).await;
-        Err(fault)
+        let report = move || Report { result: Err(why.clone().into()), notes: Notes::default() };
+        let given =
+            self.outside.ledger.insist(Commit::Synced, move |tx| tx.finish(&lease, report(), None)).await;
+        match given {
+            _ if fault.code != Code::LedgerInterrupted => Err(fault),
+            Err(error) if error.code != Code::WorkerLost => Err(error),
+            _ => Ok(()),
+        }
     }
 }

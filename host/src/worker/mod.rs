@@ -26,7 +26,7 @@ const DOZE_AFTER: Duration = Duration::from_secs(5);
 const DOZING_LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A step that was queued may be due a little later, which a look finds out.
 const SOON: Duration = Duration::from_millis(5);
-const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+
 const MIN_LEASE: Duration = Duration::from_millis(100);
 
 /// Runs steps. When it is dropped, other workers at once recover whatever it still holds.
@@ -67,9 +67,8 @@ impl Worker {
                 format!("a lease of {lease} is too short; the least is {MIN_LEASE:?}"),
             ));
         }
-        let boot = std::fs::read_to_string(BOOT_ID)
-            .map_err(|cause| Error::internal(format!("cannot read {BOOT_ID}: {cause}")))?;
-        let presence = outside.ledger.write(Commit::Unsynced, move |tx| tx.enrol(lease, &boot)).await?;
+        outside.ledger.listen();
+        let presence = outside.ledger.insist(Commit::Unsynced, move |tx| tx.enrol(lease)).await?;
         let (renewals, ended) = mpsc::channel();
         let (id, weak) = (presence.id, Arc::downgrade(&outside));
         // On a thread of its own, so that no number of busy guests can cost the worker its leases.
@@ -78,6 +77,8 @@ impl Worker {
                 weak.upgrade()
                     .map(|outside| outside.ledger.write(Commit::Unsynced, move |tx| tx.renew(id, lease)));
             }
+            // A server hears that the worker has ended with the next transaction.
+            weak.upgrade().map(|outside| outside.ledger.write(Commit::Nothing, |_| Ok(())));
         };
         std::thread::Builder::new().name("lease".into()).spawn(renew).map_err(Error::internal)?;
         let crew = Arc::new(Crew { outside, registry, stopping: watch::Sender::new(false) });
@@ -118,14 +119,17 @@ impl Worker {
         let (id, reach) = (self.id(), Reach::Run(run.clone()));
         self.look(&reach, false).await?;
         let (mut leases, more) =
-            self.crew.outside.ledger.write(Commit::Unsynced, move |tx| tx.claim(id, &reach, 1)).await?;
+            self.crew.outside.ledger.insist(Commit::Unsynced, move |tx| tx.claim(id, &reach, 1)).await?;
         let Some(lease) = leases.pop() else { return Ok(more) };
         self.crew.clone().run_chain(lease, false).await.map(|()| true)
     }
 
     async fn dispatch(&self, reach: Reach, until_idle: bool) -> Result<()> {
         let mut chains = JoinSet::new();
-        let mut result = self.claim_until_done(&reach, until_idle, &mut chains).await;
+        let mut result = tokio::select! {
+        result = self.claim_until_done(&reach, until_idle, &mut chains) => result,
+        never = self.crew.tidy() => match never {},
+        };
         if result.is_err() {
             self.stop();
         }
@@ -152,7 +156,7 @@ impl Worker {
                 queued.mark_unchanged();
                 let reach = reach.clone();
                 let (leases, more) =
-                    ledger.write(Commit::Unsynced, move |tx| tx.claim(id, &reach, free)).await?;
+                    ledger.insist(Commit::Unsynced, move |tx| tx.claim(id, &reach, free)).await?;
                 (may_be_due, last_work) = (more, Instant::now());
                 leases
                     .into_iter()
@@ -180,12 +184,12 @@ impl Worker {
     /// Recovers what dead workers held. Says how long it is until a step is due, or nothing if it is time to end.
     async fn look(&self, reach: &Reach, end_if_idle: bool) -> Result<Option<Duration>> {
         let (ledger, id, reach) = (&self.crew.outside.ledger, self.id(), reach.clone());
-        let look = ledger.write(Commit::Nothing, move |tx| {
+        let look = ledger.insist(Commit::Nothing, move |tx| {
             Ok((tx.has_orphans(id)?, tx.next_due(&reach)?, end_if_idle && !tx.is_busy(&reach)?))
         });
         let (orphans, due_in, done) = look.await?;
         if orphans && !done {
-            ledger.write(Commit::Synced, |tx| tx.recover()).await?;
+            ledger.insist(Commit::Synced, |tx| tx.recover()).await?;
             self.crew.sweep().await?;
         }
         Ok((!done)

@@ -26,7 +26,7 @@ fn done(output: Option<String>) -> Prepared {
 impl Crew {
     pub(super) async fn prepare(&self, lease: &Lease, results: &mut Results) -> Result<Prepared> {
         let (step, is_item) = (lease.step(), lease.carried.locals.contains_key("item"));
-        let policy = self.outside.recent_policy(&lease.context.namespace)?;
+        let policy = self.outside.recent_policy(&lease.context.namespace).await?;
         policy.permit(step)?;
         check_rounds(lease)?;
         results.load(&self.outside.ledger, lease).await?;
@@ -57,6 +57,10 @@ impl Crew {
             && !self.ask(lease, move |tx, lease| tx.admit(lease, &throttle)).await?
         {
             return Ok(Prepared::Settled);
+        }
+        if step.spec.grants.workspace && self.outside.ledger.is_shared() {
+            let (outside, lease) = (self.outside.clone(), lease.clone());
+            crate::blocking(move || crate::mirror::refresh(&outside.home, &outside.ledger, &lease)).await?;
         }
         let key = data
             .key

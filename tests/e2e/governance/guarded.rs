@@ -34,10 +34,18 @@ const OPEN: &[&str] = &[
     "token list",
     "audit verify",
     "audit export",
+    "serve",
+    "mcp",
+    "schedule list",
+    "backup",
+    "doctor",
 ];
 
 /// These build a module, and then register it as `module add` does.
 const AS_MODULE_ADD: &[&str] = &["build", "runtime add"];
+
+/// These replace the ledger. Their own tests show that they need the PIN.
+const REPLACING: &[&str] = &["restore", "migrate"];
 
 /// Each command, with arguments that succeed, in this order, once the PIN is given.
 const GUARDED: &[(&str, &str)] = &[
@@ -61,6 +69,9 @@ const GUARDED: &[(&str, &str)] = &[
     ("secret remove", "KEY"),
     ("tool add", "other -- ./job.sh"),
     ("tool remove", "job"),
+    ("schedule add", "nightly renamed.json --every 1day"),
+    ("schedule remove", "hourly"),
+    ("resume", "--restored"),
     ("policy accept", ""),
     ("halt", "--lift"),
     ("token add", "other --role operator"),
@@ -84,6 +95,7 @@ fn every_command_is_known_to_be_guarded_or_open() {
     let known = OPEN
         .iter()
         .chain(AS_MODULE_ADD)
+        .chain(REPLACING)
         .chain(GUARDED.iter().map(|(command, _)| command))
         .map(ToString::to_string);
     let found = BTreeSet::from_iter(commands(&Scene::empty(), ""));
@@ -145,6 +157,7 @@ fn each_guarded_command_changes_nothing_without_the_pin_and_works_with_it() {
     s.write("renamed.json", json!({"steps": [s.probe("b", [])]}).to_string());
     s.write("viewer", s.exits(0, "token add robot --role viewer").stdout);
     s.exits(0, "metric add accuracy --higher");
+    s.exits(0, "schedule add hourly renamed.json --every 1h");
     s.exits(0, "halt");
     set_pin(&s);
     for (command, arguments) in GUARDED {

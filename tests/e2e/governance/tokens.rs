@@ -32,7 +32,7 @@ fn it_expires_and_can_be_revoked() {
 }
 
 #[test]
-fn no_token_manages_tokens_or_the_pin() {
+fn no_token_manages_operators_or_the_pin() {
     let s = with_token("--role operator");
     for line in ["token add more --role operator", "token revoke robot", "pin clear"] {
         s.exits(2, &format!("--json --token-file token {line}")).error("token-refused");

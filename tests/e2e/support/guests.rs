@@ -51,6 +51,11 @@ pub fn shop_service() -> PathBuf {
     build("-p shop-service", "debug/shop-service")
 }
 
+pub fn example(name: &str) -> PathBuf {
+    // With the tests' profile and features, nothing is built twice.
+    build(&format!("--profile test --example {name}"), &format!("debug/examples/{name}"))
+}
+
 /// Fills `home` with the registered guests.
 pub fn install(home: &Path) {
     static TEMPLATE: LazyLock<PathBuf> = LazyLock::new(template);

@@ -1,6 +1,7 @@
 //! What the tests share. Each command's output is printed, so a failed test shows its whole story.
 
 mod clock;
+mod database;
 mod files;
 mod guests;
 mod plan;
@@ -16,8 +17,9 @@ mod trace;
 use std::time::{Duration, Instant};
 
 pub use clock::Clock;
+pub use database::Database;
 pub use files::{append, file, put, tree};
-pub use guests::{component, preview1, root, shop_service};
+pub use guests::{component, example, preview1, root, shop_service};
 pub use plan::{With, abandon, module, op, start};
 pub use process::{Outcome, Process};
 pub use report::Run;

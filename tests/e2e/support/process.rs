@@ -1,7 +1,7 @@
 //! Child processes, and what they leave.
 
 use std::io::Read;
-use std::path::Path;
+
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
-use super::{Run, until};
+use super::{Run, Scene, until};
 
 /// A child that is killed when it is dropped.
 pub struct Process {
@@ -46,13 +46,13 @@ impl Process {
         assert_eq!(self.finish().code, None, "the process ended before it was killed");
     }
 
-    /// Stops the process at a moment when it does not hold the write lock of `ledger`, which
+    /// Stops the process at a moment when it does not hold the ledger's write lock, which
     /// would block every other process.
-    pub fn freeze(&self, ledger: &Path) {
+    pub fn freeze(&self, scene: &Scene) {
         until("the worker is frozen outside a transaction", || {
             self.signal(Signal::STOP);
             assert!(self.stops(), "the worker ended before it was frozen");
-            self.stays_frozen(ledger)
+            self.stays_frozen(scene)
         });
     }
 
@@ -62,11 +62,16 @@ impl Process {
         waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap().unwrap().stopped()
     }
 
-    /// Thaws a stopped process if it holds the write lock of `ledger`.
-    pub fn stays_frozen(&self, ledger: &Path) -> bool {
-        let connection = rusqlite::Connection::open(ledger).unwrap();
-        connection.busy_timeout(Duration::ZERO).unwrap();
-        let free = connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok();
+    /// Thaws a stopped process if it holds the ledger's write lock.
+    pub fn stays_frozen(&self, scene: &Scene) -> bool {
+        let free = match &scene.database {
+            Some(database) => database.query("SELECT pg_try_advisory_xact_lock(1400139895, 0)") == "t",
+            None => {
+                let connection = rusqlite::Connection::open(scene.ledger()).unwrap();
+                connection.busy_timeout(Duration::ZERO).unwrap();
+                connection.execute_batch("BEGIN IMMEDIATE; ROLLBACK").is_ok()
+            }
+        };
         if !free {
             self.thaw();
         }

@@ -9,13 +9,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::guests::{self, BINARY};
-use super::{Gate, Outcome, Process, Reply, Run, Server, With, module, op};
+use super::{Database, Gate, Outcome, Process, Reply, Run, Server, With, module, op};
 
 pub struct Scene {
     pub home: PathBuf,
     /// The working directory: beside the home, with an empty folder `data`.
     pub dir: PathBuf,
     pub server: Server,
+    /// Where its ledger is, unless that is SQLite.
+    pub database: Option<Database>,
     _root: TempDir,
 }
 
@@ -26,10 +28,25 @@ impl Scene {
     }
 
     pub fn around(server: Server) -> Self {
+        let mut scene = Self::on_sqlite(server);
+        if std::env::var_os("STEPWELL_TEST_SHARED").is_some() {
+            scene.migrate();
+        }
+        scene
+    }
+
+    /// As [`Self::around`], also when the suite is run on PostgreSQL.
+    pub fn on_sqlite(server: Server) -> Self {
         let scene = Self { server, ..Self::empty() };
         guests::install(&scene.home);
         scene.policy(&scene.allowance());
         scene
+    }
+
+    /// Moves the ledger into PostgreSQL.
+    pub fn migrate(&mut self) {
+        let url = self.database.insert(Database::new()).url.clone();
+        self.exits(0, &format!("migrate {url}"));
     }
 
     /// The home does not exist yet.
@@ -37,7 +54,13 @@ impl Scene {
         let root = tempfile::tempdir().unwrap();
         let real = root.path().canonicalize().unwrap();
         fs::create_dir_all(real.join("project/data")).unwrap();
-        Self { home: real.join("home"), dir: real.join("project"), server: Server::start(), _root: root }
+        Self {
+            home: real.join("home"),
+            dir: real.join("project"),
+            server: Server::start(),
+            database: None,
+            _root: root,
+        }
     }
 
     /// The text of the policy that a scene starts with.
@@ -61,7 +84,8 @@ impl Scene {
     }
 
     pub fn config(&self, text: &str) {
-        fs::write(self.home.join("config.toml"), text).unwrap();
+        let database = self.database.iter().map(|database| format!("database = '{}'\n", database.url));
+        fs::write(self.home.join("config.toml"), database.collect::<String>() + text).unwrap();
     }
 
     pub fn ledger(&self) -> PathBuf {

@@ -164,7 +164,7 @@ impl Sequencer {
         };
         let tool = self.stepwell.ledger().read(look).await?;
         let ceilings = [
-            self.stepwell.core.outside.policy_now(&self.stepwell.namespace)?.limits.time,
+            self.stepwell.core.outside.policy_now(&self.stepwell.namespace).await?.limits.time,
             LimitsSpec::MOST.time,
         ];
         let time = ceilings.into_iter().flatten().fold(Span(tool.timeout.0 + GRACE), Span::min);

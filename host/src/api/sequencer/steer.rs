@@ -103,6 +103,7 @@ impl Sequencer {
                         dry: false,
                         tags: Vec::new(),
                         actor: OS_USER.clone(),
+                        workspace: None,
                     })?;
                     for seed in seeds {
                         tx.seed(&run, &seed.step, seed.round, seed.previous.as_ref(), seed.in_doubt)?;

@@ -114,7 +114,11 @@ fn for_wait(view: &RunView, wait: &Wait, all: bool) -> String {
         WaitKind::Divergence => {
             format!("Nothing new was sent. Once you have seen to the error of {step}:\n  stepwell retry {id}")
         }
-        WaitKind::Key | WaitKind::File => format!("Step {step} waits: {summary}."),
+        WaitKind::Restore => format!(
+            "The run was restored from a backup, and may have gone further since. Find out, then type one of:\n  \
+             stepwell resume {id}\n  stepwell skip {id} {step}\n  stepwell cancel {id} --no-undo"
+        ),
+        WaitKind::Key | WaitKind::File | WaitKind::Worker => format!("Step {step} waits: {summary}."),
         WaitKind::Timer => format!("Step {step} sleeps until {summary}."),
         WaitKind::Signal => format!("Step {step} waits for:\n  stepwell signal {id} {which} [JSON]"),
         WaitKind::Pause => format!("The run is paused. To go on:\n  stepwell resume {id}"),

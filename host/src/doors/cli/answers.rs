@@ -48,8 +48,14 @@ pub enum AnswerCommand {
     },
     /// Let a run start no further attempt until it is resumed
     Pause { run: String },
-    /// Let a paused run go on
-    Resume { run: String },
+    /// Let a run go on that was paused, or parked by a restore
+    Resume {
+        #[arg(required_unless_present = "restored")]
+        run: Option<String>,
+        /// Every run that a restore has parked, in every namespace
+        #[arg(long, conflicts_with = "run")]
+        restored: bool,
+    },
     /// Stop a run, and undo its finished steps; a request in flight finishes
     Cancel {
         run: String,
@@ -132,7 +138,11 @@ impl Session {
                 self.guarded(ops::Skip { run, step, output }).await?
             }
             AnswerCommand::Pause { run } => self.door.call(ops::Pause { run }).await?,
-            AnswerCommand::Resume { run } => self.guarded(ops::Resume { run }).await?,
+            AnswerCommand::Resume { run: Some(run), .. } => self.guarded(ops::Resume { run }).await?,
+            AnswerCommand::Resume { run: None, .. } => {
+                let resumed = self.guarded(ops::ResumeRestored {}).await?;
+                return self.done(&resumed, || format!("Resumed {}.", count(resumed.resumed, "run")));
+            }
             AnswerCommand::Cancel { run, no_undo } => self.guarded(ops::Cancel { run, no_undo }).await?,
             AnswerCommand::Delete { run } => {
                 let deleted = self.guarded(ops::DeleteRun { run }).await?;

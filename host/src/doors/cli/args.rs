@@ -139,6 +139,8 @@ pub enum Command {
     /// Check or export the log of who did what
     #[command(subcommand)]
     Audit(AuditCommand),
+    #[command(flatten)]
+    Upkeep(super::upkeep::UpkeepCommand),
     /// Print the JSON Schema of a plan or of the policy
     Schema {
         #[arg(default_value = "plan")]

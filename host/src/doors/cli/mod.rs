@@ -17,6 +17,7 @@ mod report;
 mod runs;
 mod schedules;
 mod serving;
+mod upkeep;
 mod working;
 
 use std::process::ExitCode;
@@ -125,11 +126,15 @@ impl Session {
     }
 
     async fn dispatch(&self, command: Command) -> Result<Exit> {
+        if let (Door::Home(stepwell), false) = (&self.door, matches!(command, Command::Upkeep(_))) {
+            let _reported_by_what_needs_it = stepwell.share_policy().await;
+        }
         match command {
             Command::Run { plan, new, work } => self.run(plan, new, &work).await,
             Command::Submit { plan } => self.submit(plan).await,
             Command::Work { until_idle, work } => self.work(until_idle, &work).await,
             Command::Serve(args) => self.serve(args).await,
+            Command::Upkeep(command) => self.upkeep(command).await,
             Command::Mcp => self.mcp().await,
             Command::Schedule(command) => self.schedule(command).await,
             Command::Retry(args) => self.retry(args).await,

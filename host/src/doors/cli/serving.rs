@@ -37,11 +37,16 @@ fn log_as_json(quiet: bool) {
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
     // What libraries log may hold a request's data.
     let own = Targets::new().with_target("stepwell", level);
-    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr).log_internal_errors(false)).with(own).init();
+    tracing_subscriber::registry()
+        .with(lines.with_writer(std::io::stderr).log_internal_errors(false))
+        .with(own)
+        .init();
 }
 
+/// Ticks the schedules, and passes on edits of the policy.
 async fn tick_schedules(stepwell: &Stepwell) -> Infallible {
     loop {
+        let _reported_by_what_needs_it = stepwell.share_policy().await;
         let pause = stepwell
             .tick_schedules()
             .await

@@ -18,6 +18,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 use stepwell::{Code, Error, Result, Stepwell};
+use tokio_util::sync::CancellationToken;
 
 use self::working::Working;
 use super::door::Door;
@@ -34,6 +35,8 @@ struct Agent {
     door: Door,
     /// Where no server does the work.
     working: Option<Arc<Working>>,
+    /// Cancelled once nobody waits for an answer.
+    abandoned: CancellationToken,
 }
 
 /// Serves on stdin and stdout until stdin ends or the process is closing.
@@ -42,8 +45,9 @@ pub async fn serve_stdio(door: Door) -> Result<()> {
         Door::Home(stepwell) => Agent {
             door: Door::Home(stepwell.as_agent("mcp".parse().map_err(Error::internal)?)?),
             working: Some(Working::new(stepwell).into()),
+            abandoned: CancellationToken::new(),
         },
-        door => Agent { door, working: None },
+        door => Agent { door, working: None, abandoned: CancellationToken::new() },
     };
     let serve = async {
         let service = agent.clone().serve(rmcp::transport::stdio()).await;
@@ -60,7 +64,8 @@ pub async fn serve_stdio(door: Door) -> Result<()> {
 
 /// Answers one request of streamable HTTP. There are no sessions, so any of several servers can answer the next.
 pub async fn answer_http(stepwell: Stepwell, request: Request, max_body: usize) -> Response {
-    let agent = Agent { door: Door::Home(stepwell), working: None };
+    let agent = Agent { door: Door::Home(stepwell), working: None, abandoned: CancellationToken::new() };
+    let _until_answered = agent.abandoned.clone().drop_guard();
     // The server has checked the host and the origin.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
     let config =

@@ -13,9 +13,10 @@ use crate::doors::ops::{ListEvents, ListModules, ListRuns, Retry, ShowRun, Signa
 
 /// Most clients give up on a call after a minute.
 const WAIT_SECONDS: u32 = 50;
-/// A result holds no more steps, and no more of a log, so that it fits a model's context.
+/// A result holds no more steps, and no more of a log or an output, so that it fits a model's context.
 const MAX_STEPS: usize = 50;
 const MAX_LOG: usize = 32 << 10;
+const MAX_VALUE: usize = 64 << 10;
 
 /// List the registered modules, with the input that each takes and the grants that it asks for.
 #[derive(Deserialize, JsonSchema)]
@@ -166,7 +167,9 @@ impl Agent {
             working.take_up(&run).await?;
         }
         let timeout = Some(Span::secs(wait_seconds.unwrap_or(WAIT_SECONDS).min(3600).into()));
-        self.door.call(ShowRun { run, wait: true, timeout }).await.map(report)
+        let shown =
+            self.abandoned.run_until_cancelled(self.door.call(ShowRun { run, wait: true, timeout })).await;
+        shown.ok_or_else(|| Error::new(Code::Interrupted, "the client has gone"))?.map(report)
     }
 
     async fn logs(&self, Logs { run, mut after }: Logs) -> Result<Value> {
@@ -190,6 +193,14 @@ impl Agent {
     }
 }
 
+fn cut(value: &Value) -> Value {
+    let text = value.to_string();
+    if text.len() <= MAX_VALUE {
+        return value.clone();
+    }
+    json!({ "too_large": format!("this has {} bytes; let a step pick what you need", text.len()), "begins": text[..text.floor_char_boundary(MAX_VALUE / 8)] })
+}
+
 /// A run as a model needs it, with what to do next.
 fn report(view: RunView) -> Value {
     let (id, last) = (&view.run.id, view.steps.len().saturating_sub(1));
@@ -199,7 +210,7 @@ fn report(view: RunView) -> Value {
         .enumerate()
         .filter(|(at, step)| last < MAX_STEPS || *at == last || step.error.is_some());
     let steps = notable.take(MAX_STEPS).map(|(_, step)| {
-        let mut shown = json!({ "id": step.id, "status": step.status, "attempts": step.attempts, "output": step.output, "error": step.error });
+        let mut shown = json!({ "id": step.id, "status": step.status, "attempts": step.attempts, "output": cut(&step.output), "error": step.error });
         let more = [("denials", json!(step.denials)), ("would_send", json!(step.would_send))];
         more.into_iter().filter(|(_, list)| *list != json!([])).for_each(|(name, list)| shown[name] = list);
         shown
@@ -210,9 +221,11 @@ fn report(view: RunView) -> Value {
         status if status.is_active() => Some("It has not ended. Call show_run with wait_seconds, or signal_run if it waits for a signal. Do not start it again.".into()),
         _ => Some("See run_logs. retry_run goes on without repeating an effect; a new run would make them all again.".into()),
     };
-    let (steps, waiting_on) =
-        (Value::from_iter(steps), &view.waiting_on[..view.waiting_on.len().min(MAX_STEPS)]);
-    json!({ "id": id, "status": view.run.status, "output": view.output, "error": view.error, "waiting_on": waiting_on, "steps": steps, "steps_in_all": view.steps.len(), "next": next })
+    let (steps, waiting_on) = (
+        Value::from_iter(steps),
+        Value::from_iter(view.waiting_on.iter().take(MAX_STEPS).map(|wait| cut(&json!(wait)))),
+    );
+    json!({ "id": id, "status": view.run.status, "output": cut(&view.output), "error": view.error, "waiting_on": waiting_on, "steps": steps, "steps_in_all": view.steps.len(), "next": next })
 }
 
 /// A hint that names a command is of no use to a caller that has only tools.
@@ -220,6 +233,9 @@ pub fn for_model(error: Error) -> Error {
     let names_command =
         error.hint.as_ref().is_none_or(|hint| hint.contains("`stepwell ") || hint.contains("`--"));
     let hint = match error.code {
+        Code::InputInvalid if error.hint.as_ref().is_some_and(|hint| hint.contains("/v1/")) => {
+            Some("no tool uploads a file; make this input a string, and pass the text")
+        }
         _ if !names_command => None,
         Code::ModuleUnknown | Code::ModuleRevoked => {
             Some("call list_modules for those that can run; only an operator adds one")

@@ -279,3 +279,21 @@ impl Operation for Prune {
         Ok(Pruned { pruned: stepwell.prune(self.older_than).await? })
     }
 }
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Resumed {
+    pub resumed: usize,
+}
+
+/// Let go of every run that a restore has parked, in every namespace that the caller may name.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResumeRestored {}
+
+impl Operation for ResumeRestored {
+    type Reply = Resumed;
+
+    async fn perform(self, stepwell: &Stepwell) -> Result<Self::Reply> {
+        Ok(Resumed { resumed: stepwell.release_restored().await? })
+    }
+}

@@ -436,3 +436,16 @@ impl Operation for ShowSchema {
         Ok(self.of.schema())
     }
 }
+
+/// Check the server's home, the ledger, the modules, the tools and the workers.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Doctor {}
+
+impl Operation for Doctor {
+    type Reply = Vec<stepwell::Finding>;
+
+    async fn perform(self, stepwell: &Stepwell) -> Result<Self::Reply> {
+        stepwell.doctor().await
+    }
+}

@@ -79,6 +79,7 @@ routes! {
     POST "/v1/runs/{run}/reported" Reported,
     GET "/v1/inbox" Inbox,
     POST "/v1/prune" Prune,
+    POST "/v1/resume-restored" ResumeRestored,
     POST "/v1/compare" Compare,
     GET "/v1/metrics" ListMetrics,
     PUT "/v1/metrics/{name}" PutMetric,
@@ -104,6 +105,7 @@ routes! {
     DELETE "/v1/tokens/{name}" RevokeToken,
     GET "/v1/audit" ListAudit,
     GET "/v1/audit/verify" VerifyAudit,
+    GET "/v1/doctor" Doctor,
     GET "/v1/schemas/{of}" ShowSchema,
 }
 

@@ -26,7 +26,10 @@ pub struct PlanFile {
 /// A plan's file, as the fields `plan` and `file`.
 pub fn read_plan(path: &Path) -> Result<(Value, Option<PlanFile>)> {
     let (text, format) = PlanSource::read_text(path)?;
-    let folder = std::path::absolute(path).map_err(Error::internal)?.parent().map(Path::to_owned);
+    let folder = std::path::absolute(path)
+        .map_err(Error::internal)?
+        .parent()
+        .map(|folder| folder.canonicalize().unwrap_or(folder.into()));
     Ok((text.into(), Some(PlanFile { path: path.display().to_string(), format, folder })))
 }
 

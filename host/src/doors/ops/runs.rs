@@ -11,7 +11,8 @@ use stepwell::{
 
 use super::{CLOSING, Done, Operation};
 
-const LONGEST_WAIT: Span = Span::secs(300);
+const USUAL_WAIT: Span = Span::secs(300);
+const LONGEST_WAIT: Span = Span::secs(3600);
 
 pub(super) async fn show_at_rest(
     stepwell: &Stepwell,
@@ -20,7 +21,8 @@ pub(super) async fn show_at_rest(
     timeout: Option<Span>,
 ) -> Result<RunView> {
     if wait {
-        let waiting = tokio::time::timeout(timeout.unwrap_or(LONGEST_WAIT).0, stepwell.wait(run));
+        let waiting =
+            tokio::time::timeout(timeout.unwrap_or(USUAL_WAIT).min(LONGEST_WAIT).0, stepwell.wait(run));
         CLOSING.run_until_cancelled(waiting).await.and_then(Result::ok).transpose()?;
     }
     stepwell.show(run).await

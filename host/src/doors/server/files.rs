@@ -9,6 +9,7 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
 use http::header;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -118,6 +119,8 @@ pub async fn download(
         (header::CONTENT_DISPOSITION, "attachment".to_owned()),
         (header::CONTENT_LENGTH, file.metadata().map_err(Error::internal)?.len().to_string()),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from(file), 256 << 10)))
-        .into_response())
+    // The caller keeps its place until the last byte.
+    let chunks = ReaderStream::with_capacity(tokio::fs::File::from(file), 256 << 10)
+        .inspect(move |_| drop(caller.clone()));
+    Ok((headers, Body::from_stream(chunks)).into_response())
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::middleware::Next;
@@ -19,9 +19,10 @@ use super::problem::Problem;
 use crate::doors::ops::NAMESPACE_HEADER;
 
 /// Bytes of request bodies that are held in memory at once: in all, and for one namespace.
-const BODY_BUDGET: [usize; 2] = [256 << 20, 96 << 20];
+pub const BODY_BUDGET: [usize; 2] = [256 << 20, 96 << 20];
 /// Of one namespace at once.
 const MAX_UPLOADS: usize = 8;
+const RECHECK_AFTER: Duration = Duration::from_millis(500);
 
 const HEADERS: [(HeaderName, &str); 5] = [
     (
@@ -134,21 +135,30 @@ pub async fn authenticate(
     next: Next,
 ) -> Result<Response, Problem> {
     let caller = gate.caller(request.headers()).await?;
-    let actor = Actor(caller.stepwell.actor());
-    request.extensions_mut().insert(Arc::new(caller));
+    let (actor, caller, began) = (Actor(caller.stepwell.actor()), Arc::new(caller), Instant::now());
+    request.extensions_mut().insert(caller.clone());
     let mut response = next.run(request).await;
+    // The token may have ended during a wait.
+    if began.elapsed() > RECHECK_AFTER {
+        gate.stepwell.authenticate(&caller.token).await?;
+    }
     response.extensions_mut().insert(actor);
     Ok(response)
 }
 
 pub async fn screen(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     let (began, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
+    let has_body = !hyper::body::Body::is_end_stream(request.body());
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match gate.check_site(request.headers()) {
         Ok(()) => next.run(request).await,
         Err(error) => Problem(error).into_response(),
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    // The body may be unread, and the connection then ends.
+    if has_body && response.status().is_client_error() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     let (status, seconds) = (response.status().as_u16(), began.elapsed().as_secs_f64());
     gate.meters.count(route.as_ref().map_or("other", MatchedPath::as_str), status, seconds);
     let actor = response.extensions().get::<Actor>().map(|actor| &*actor.0);

@@ -91,6 +91,8 @@ impl Listener {
 
 async fn secure(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, watcher: Watcher) {
     let _only_saves_time = stream.set_nodelay(true);
+    // It also ends a connection whose peer has stopped reading.
+    let _every_linux_has_it = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(2 * HEAD_WITHIN));
     let Some(tls) = tls else { return converse(stream, router, watcher).await };
     if let Ok(Ok(stream)) = tokio::time::timeout(HEAD_WITHIN, tls.accept(stream)).await {
         Box::pin(converse(stream, router, watcher)).await;

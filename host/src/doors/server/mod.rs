@@ -87,7 +87,9 @@ async fn perform<O: Operation>(
 
 async fn mcp(Extension(caller): Extension<Arc<Caller>>, request: Request) -> Result<Response, Problem> {
     let stepwell = caller.stepwell.as_agent("mcp".parse().map_err(Error::internal)?)?;
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    // A call can outlive its request, and must not keep its place.
+    head.extensions.clear();
     let (bytes, _held) = request::read(&caller, body).await?;
     Ok(super::mcp::answer_http(stepwell, Request::from_parts(head, bytes.into()), request::MAX_JSON.bytes())
         .await)

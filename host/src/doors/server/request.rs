@@ -18,9 +18,12 @@ use serde_json::{Map, Value};
 use stepwell::{Code, Error, Result, Size, parse_json};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::gate::{Caller, busy};
+use super::gate::{BODY_BUDGET, Caller, busy};
 
 pub const MAX_JSON: Size = Size::mib(32);
+const VALUE_BYTES: usize = 80;
+/// A longer body is parsed away from the threads that serve.
+const QUICK_TO_PARSE: usize = 1 << 20;
 /// The longest pause in a body.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -68,12 +71,20 @@ pub async fn fields(
     let text = str::from_utf8(&bytes).map_err(|cause| refuse(format!("the body is not UTF-8: {cause}")))?;
     let body = match text.trim_start_matches('\u{feff}').trim_start() {
         "" => Map::new(),
-        text => match parse_json(text).map_err(|cause| refuse(format!("the body is not JSON: {cause}")))? {
+        text => match parse(text).map_err(|cause| refuse(format!("the body is not JSON: {cause}")))? {
             Value::Object(fields) => fields,
             _ => return Err(refuse("the body is not a JSON object".into())),
         },
     };
     Ok((add_head(body, shape, path, &head)?, held))
+}
+
+fn parse(text: &str) -> serde_json::Result<Value> {
+    if text.len() > QUICK_TO_PARSE {
+        tokio::task::block_in_place(|| parse_json(text))
+    } else {
+        parse_json(text)
+    }
 }
 
 /// A field that is given in two places must be the same in both.
@@ -148,14 +159,23 @@ impl Chunks {
 }
 
 pub async fn read(caller: &Caller, body: Body) -> Result<(Vec<u8>, Vec<OwnedSemaphorePermit>)> {
+    let mut weight = 0;
     let (mut chunks, mut bytes, mut held) =
         (Chunks::new(body, MAX_JSON), Vec::new(), Vec::<OwnedSemaphorePermit>::new());
     while let Some(data) = chunks.next().await? {
+        // Parsed, each value takes far more room than its text.
+        let more = data.len() + VALUE_BYTES * memchr::memchr3_iter(b',', b'[', b'{', &data).count();
+        weight += more;
+        if weight > BODY_BUDGET[1] {
+            return Err(Error::new(
+                Code::TooLarge,
+                "the body has too many values: over about a million commas and brackets",
+            )
+            .hint("upload bulky data as a file"));
+        }
         for (at, budget) in caller.share.bodies.iter().enumerate() {
-            let more = budget
-                .clone()
-                .try_acquire_many_owned(data.len() as u32)
-                .map_err(|_| busy("large requests"))?;
+            let more =
+                budget.clone().try_acquire_many_owned(more as u32).map_err(|_| busy("large requests"))?;
             match held.get_mut(at) {
                 Some(held) => held.merge(more),
                 None => held.push(more),

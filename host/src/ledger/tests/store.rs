@@ -1,48 +1,58 @@
-//! A ledger in memory, whose clock moves only when it is told to.
+//! A ledger in memory or in PostgreSQL, whose clock moves only when it is told to.
 
 use std::cell::Cell;
 
-use rusqlite::Connection;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::plans;
 use crate::error::Result;
-use crate::ledger::{NewRun, Presence, Reach, RunRef, Shared, Tx};
+use crate::ledger::db::{Access, Connection, Sqlite};
+use crate::ledger::{Address, Kind, NewRun, Presence, Reach, RunRef, Shared, Site, Tx};
 use crate::model::units::{Moment, Span};
 
 const FOR_EVER: Span = Span::secs(1 << 30);
 
 pub struct Store {
-    connection: Connection,
+    connection: Box<dyn Connection>,
+    writes: Cell<u64>,
     shared: Shared,
     now: Cell<i64>,
     _locks: TempDir,
 }
 
+/// The cases share one database, and its worker locks end with each one's connection.
+fn postgres() -> Option<Address> {
+    let server = std::env::var("STEPWELL_TEST_DATABASE")
+        .ok()
+        .filter(|_| std::env::var_os("STEPWELL_TEST_SHARED").is_some())?;
+    let address = Address::Server(Box::new(server.parse().unwrap()));
+    let connection = address.connect(true).unwrap();
+    connection.execute("DROP SCHEMA stepwell CASCADE", Vec::new()).unwrap();
+    Some(address)
+}
+
 impl Store {
     pub fn new() -> Self {
-        let (connection, locks) = (Connection::open_in_memory().unwrap(), tempfile::tempdir().unwrap());
-        connection.set_prepared_statement_cache_capacity(256);
-        connection.execute_batch(&crate::ledger::open::MIGRATIONS.concat()).unwrap();
-        let shared = Shared {
-            path: locks.path().into(),
-            locks: locks.path().into(),
-            cache: Default::default(),
-            signals: Default::default(),
-            readers: Default::default(),
+        let locks = tempfile::tempdir().unwrap();
+        let site = Site { id: String::new(), locks: locks.path().into(), secrets: locks.path().into() };
+        let address = postgres().unwrap_or(Address::File(locks.path().into(), Kind::Ledger));
+        let connection = match &address {
+            Address::Server(_) => address.connect(true).unwrap(),
+            Address::File(..) => Box::new(Sqlite::in_memory().unwrap()),
         };
-        Self { connection, shared, now: Cell::new(1000), _locks: locks }
+        let shared = Shared::new(address, site);
+        Self { connection, writes: 0.into(), shared, now: Cell::new(1000), _locks: locks }
     }
 
     /// An operation that is refused leaves nothing behind.
     pub fn attempt<T>(&self, operation: impl FnOnce(&Tx<'_>) -> Result<T>) -> Result<T> {
-        let (transaction, now) = (self.connection.unchecked_transaction()?, self.now.get());
-        let mut tx = Tx::new(&self.connection, &self.shared);
-        tx.now = Moment { wall: now, steady: now, awake: now };
-        let value = operation(&tx)?;
-        transaction.commit()?;
-        Ok(value)
+        let now = self.now.get();
+        self.connection.begin(Access::Write { sync: false })?;
+        let tx = Tx::new(&*self.connection, &self.shared, Moment { wall: now, steady: now, awake: now });
+        let result = operation(&tx).and_then(|value| self.connection.commit(&tx.news.take()).map(|()| value));
+        self.writes.set(self.writes.get() + u64::from(tx.has_written()));
+        result.inspect_err(|_| self.connection.rollback())
     }
 
     #[track_caller]
@@ -51,7 +61,7 @@ impl Store {
     }
 
     pub fn changes(&self) -> u64 {
-        self.connection.total_changes()
+        self.writes.get()
     }
 
     pub fn wait(&self, millis: i64) {
@@ -69,7 +79,7 @@ impl Store {
     }
 
     pub fn enrol(&self) -> Presence {
-        self.must(|tx| tx.enrol(FOR_EVER, "boot"))
+        self.must(|tx| tx.enrol(FOR_EVER))
     }
 
     pub fn submit(&self, steps: &[Value]) -> RunRef {
@@ -86,6 +96,7 @@ impl Store {
             dry: false,
             tags: Vec::new(),
             actor: "test".into(),
+            workspace: None,
         };
         self.must(|tx| tx.submit(&new)).0
     }

@@ -50,6 +50,11 @@ pub(super) fn check(spec: &StepSpec, trusted: bool, found: &mut Vec<Problem>) {
             "undo",
             "one undo cannot compensate for several rounds of `repeat`",
         ),
+        (
+            spec.metrics.keys().any(|name| name.len() > 256),
+            "metrics",
+            "a metric's name has at most 256 bytes",
+        ),
         (spec.key.as_deref() == Some(""), "key", "a key cannot be empty"),
         (
             spec.for_each.is_some() && spec.key.as_ref().is_some_and(|key| !key.contains("${{")),

@@ -18,7 +18,8 @@ pub fn describe(view: &PolicyView) -> String {
             "A PIN is set. The policy was accepted by {}.",
             said(view.accepted.as_ref(), "an unknown user")
         ),
-        false => "No PIN is set, so whoever can write policy.toml decides.".to_owned(),
+        false if view.shared => "No PIN is set. The ledger is shared, and follows the policy.toml of the home that had one first, or accepted one last.".to_owned(),
+false => "No PIN is set, so whoever can write policy.toml decides.".to_owned(),
     }];
     parts.extend(
         view.unaccepted_edits
