@@ -117,3 +117,15 @@ def test_a_client_that_hangs_up_gives_its_place_back(new_home):
             waits = [stack.enter_context(begun(server, api, line, len(body), body)) for _ in range(3)]
             assert status(select.select(waits, [], [], PATIENCE)[0][0]) == 429
         until(lambda: api.http.get("/v1/me").is_success)
+
+
+def test_a_body_of_very_many_small_values_is_too_large(agent):
+    response = agent.http.post("/v1/validate", json={"plan": [0] * 1_300_000})
+    assert refusal(response) == (413, "too-large")
+
+
+def test_one_upload_cannot_be_copied_without_bound(agent):
+    inputs = dict.fromkeys((f"f{n}" for n in range(513)), agent.upload(bytes(8 * MIB)))
+    response = agent.try_submit(NAP | {"inputs": {name: {"type": "file"} for name in inputs}}, inputs=inputs)
+    assert refusal(response) == (422, "input-invalid")
+    assert "together" in response.text

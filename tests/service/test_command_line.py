@@ -77,7 +77,18 @@ def test_only_an_operators_token_adds_a_module(server, shell):
     assert output(shell.json("run", echoes)) == "hello"
 
 
-@pytest.mark.parametrize("line", ["work", "serve --listen 127.0.0.1:0", "pin status", "check state.json"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "work",
+        "serve --listen 127.0.0.1:0",
+        "pin status",
+        "check state.json",
+        "backup a",
+        "restore a",
+        "migrate a",
+    ],
+)
 def test_a_command_that_needs_a_home_is_refused(shell, line):
     shell.write("state.json", {})
     error = shell.json(*line.split(), exits=2)["error"]
@@ -87,3 +98,19 @@ def test_a_command_that_needs_a_home_is_refused(shell, line):
 def test_without_a_token_nothing_falls_back_to_a_home(shell):
     del shell.env["STEPWELL_TOKEN"]
     assert shell.json("run", shell.write("asks.json", ASKS), exits=2)["error"]["code"] == "unauthenticated"
+
+
+def test_a_run_in_the_queue_is_not_replaced_by_another_of_its_name(new_home, upstream):
+    home = new_home("concurrency = 1")
+    home.policy(allow(upstream))
+    server = home.serve()
+    api = server.api("agent")
+    api.submit(plan(post(f"{upstream.url}/hold"), name="ahead"))
+    until(lambda: upstream.got["/hold"])
+    commands = []
+    for body in "ab":
+        file = home.write(f"{body}.json", plan(post(f"{upstream.url}/pay", body)))
+        commands.append(home.spawn("--server", server.url, "run", file, env={"STEPWELL_TOKEN": api.token}))
+        until(lambda: len(api.runs()) > len(commands))
+    upstream.release.set()
+    assert [command.wait(PATIENCE) for command in commands] == [0, 0]

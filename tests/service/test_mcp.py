@@ -105,9 +105,8 @@ async def test_a_plan_is_checked_run_signalled_and_read(connect):
         assert "signal_run" in run["next"]
         await call(client, "signal_run", run=run["id"], name="go", data="hello")
         assert (await call(client, "show_run", run=run["id"], wait_seconds=PATIENCE))["status"] == "succeeded"
-        assert [line["text"] for line in (await call(client, "run_logs", run=run["id"]))["log"]] == [
-            "hello\n"
-        ]
+        pieces = (await call(client, "run_logs", run=run["id"]))["log"]
+        assert "".join(piece["text"] for piece in pieces) == "hello\n"
         assert [one["id"] for one in (await call(client, "list_runs"))["runs"]] == [run["id"]]
 
 
@@ -189,6 +188,13 @@ async def test_the_handshake_compiles_nothing(connect, home, tmp_path):
             assert len(list(compiled.iterdir())) == 1
     finally:
         shutil.copytree(tmp_path / "kept", compiled, dirs_exist_ok=True)
+
+
+async def test_a_large_output_is_cut(server, agent):
+    floods = plan(probe({"op": "flood-stdout", "bytes": 900_000}, stdout="text"))
+    async with over_http(server.url, agent.token) as client:
+        run = await call(client, "run_plan", plan=floods)
+    assert run["status"] == "succeeded" and len(json.dumps(run)) < 100_000
 
 
 async def test_a_token_keeps_its_role_and_its_namespace(server, acme, rival):

@@ -37,6 +37,8 @@ ROUTES = {
     f"POST {RUN}/resume": (OPERATOR, {}, 409),
     f"POST {RUN}/reported": (AGENT, {}, 200),
     "POST /v1/uploads": (AGENT, {}, 200),
+    "POST /v1/resume-restored": (OPERATOR, {}, 200),
+    "GET /v1/doctor": (HOME, None, 200),
     "GET /v1/inbox": (VIEWER, None, 200),
     "POST /v1/prune": (OPERATOR, {"older_than": "1day"}, 200),
     "POST /v1/compare": (VIEWER, {}, 200),

@@ -34,6 +34,13 @@ def test_one_key_at_two_servers_at_once_makes_one_effect(home, upstream):
     assert upstream.bodies("/pay") == ["5"]
 
 
+def test_a_refusal_under_a_used_key_names_its_run(agent, upstream, set_policy):
+    set_policy(allow(upstream))
+    run = agent.run(plan(post(upstream.url)), key="k")
+    set_policy(allow(upstream, "deny"))
+    assert run["id"] in submit(agent, plan(post(upstream.url)), "k").text
+
+
 def test_a_signal_with_a_key_counts_once(agent):
     path = f"/v1/runs/{agent.submit(plan(GO, GO | {'id': 'second'}))['id']}/signal"
     sent = [agent.call("POST", path, json={"name": "go"}, headers={"Idempotency-Key": "k"}) for _ in "12"]

@@ -97,6 +97,16 @@ def test_allow_starts_a_run_beside_the_last(home):
     assert scene.ticks() == ["01-01T01:00", "01-01T02:00"]
 
 
+def test_a_tick_starts_no_run_in_a_full_queue(new_home):
+    scene = Scene(
+        new_home("server.max_queued = 1"), "2030-01-01T00:30Z", WAITS, cron="0 * * * *", overlap="allow"
+    )
+    scene.reach("2030-01-01T01:00Z")
+    scene.reach("2030-01-01T02:00Z")
+    assert scene.ticks() == ["01-01T01:00"]
+    assert "have not ended" in scene.schedule()["last_note"]
+
+
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [

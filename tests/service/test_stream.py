@@ -1,6 +1,7 @@
 """A run as server-sent events."""
 
 import json
+from collections import defaultdict
 
 from support.plans import ASKS, GO, log, plan, probe
 
@@ -19,13 +20,17 @@ def follow(api, run, **headers):
 
 
 def logs(events):
-    return [event["data"]["data"] for event in events if event["event"] == "log"]
+    """Each step's log. An event holds a piece of one, which need not be a whole line."""
+    texts = defaultdict(str)
+    for piece in (event["data"] for event in events if event["event"] == "log"):
+        texts[piece["step"]] += piece["data"]
+    return list(texts.values())
 
 
 def test_logs_come_while_the_run_goes_on_and_resume_after_the_last_id(agent):
     run = agent.submit(plan(probe(log("first"), id="a"), GO, probe(log("second"), id="b")))
-    first = next(event for event in follow(agent, run) if event["event"] == "log")
-    assert logs([first]) == ["first\n"]
+    first = next(event for event in follow(agent, run) if "".join(logs([event])).endswith("\n"))
+    assert first["data"]["step"] == "a"
     resumed = follow(agent, run, **{"Last-Event-ID": first["id"]})
     events = [next(resumed)]
     agent.act(run, "signal", name="go")

@@ -2,7 +2,7 @@
 
 import pytest
 from support.api import refusal
-from support.plans import ASKS, NAP, READS_INPUT, allow, grant, output, plan, post, read
+from support.plans import ASKS, NAP, READS_INPUT, allow, grant, output, plan, post, probe, read
 
 DENIED = (403, "denied")
 
@@ -87,11 +87,25 @@ def test_a_folder_in_a_tenants_own_policy_is_barred_to_others(acme, rival, tmp_p
     assert refusal(rival.agent.try_submit(read(tmp_path, "any"))) == DENIED
 
 
-def test_a_tenants_operator_cannot_approve_a_folder_of_the_server(server, acme, tmp_path):
-    run = acme.agent.run(read(tmp_path, "key.pem"), "awaiting-approval")
+def test_a_tenants_operator_approves_nothing_of_the_servers_machine(server, acme, upstream, tmp_path):
     own_operator = server.api("operator", namespace=acme.name)
-    assert refusal(own_operator.http.post(f"/v1/runs/{run['id']}/approve")) == (403, "token-refused")
-    acme.operator.act(run, "approve")
+    (tmp_path / "tool").write_text("#!/bin/sh\n")
+    (tmp_path / "tool").chmod(0o700)
+    server.platform.put("/v1/tools/idle", command=[str(tmp_path / "tool")])
+    for grants in [
+        {"dirs": [{"path": str(tmp_path), "at": "/in"}]},
+        {"tools": ["idle"]},
+        {"http": [grant(upstream.url)]},
+        {"http": [grant("https://inside.test/", private=True)]},
+    ]:
+        # The step does nothing with its grant, and neither does its `undo`.
+        for step in [probe(grants=grants), probe(undo={"module": "probe", "input": [], "grants": grants})]:
+            run = acme.agent.run(plan(step), "awaiting-approval")
+            response = own_operator.http.post(f"/v1/runs/{run['id']}/approve")
+            assert refusal(response) == (403, "token-refused"), step
+            acme.operator.act(run, "approve")
+    public = plan(probe(grants={"http": [grant("https://api.pay.test/")]}))
+    own_operator.act(acme.agent.run(public, "awaiting-approval"), "approve")
 
 
 def test_a_tenants_policy_replaces_the_homes_allow_unless_it_inherits(acme, rival, upstream, set_policy):
@@ -137,9 +151,17 @@ def test_remembering_a_shared_folder_takes_it_from_nobody(acme, rival, tmp_path,
     rival.agent.run(read(tmp_path, "any"))
 
 
-def test_a_tenants_operator_cannot_remember(server, acme, upstream):
-    run = acme.agent.run(plan(post(upstream.url)), "awaiting-approval")
+def test_a_tenants_operator_cannot_remember(server, acme):
+    public = plan(probe(grants={"http": [grant("https://api.pay.test/")]}))
+    run = acme.agent.run(public, "awaiting-approval")
     own_operator = server.api("operator", namespace=acme.name)
     response = own_operator.http.post(f"/v1/runs/{run['id']}/approve", json={"remember": True})
     assert refusal(response) == (403, "token-refused")
     assert server.platform.get("/v1/policy/text")["text"] == ""
+
+
+def test_remembering_in_default_spares_tenants_that_have_no_token_of_their_own(home, upstream):
+    server, paying = home.serve(), plan(post(f"{upstream.url}/pay"))
+    platform = server.api("operator", "--all-namespaces")
+    platform.act(platform.run(paying, "awaiting-approval"), "approve", remember=True)
+    server.client(platform.token, headers={"Stepwell-Namespace": "acme"}).run(paying, "awaiting-approval")
