@@ -5,5 +5,6 @@ import typescript from "typescript-eslint";
 export default [
   js.configs.recommended,
   ...typescript.configs.strict.map((config) => ({ ...config, files: ["**/*.ts"] })),
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["host/console/**"], languageOptions: { globals: globals.node } },
+  { files: ["host/console/**/*.js"], languageOptions: { globals: globals.browser } },
 ];
