@@ -23,11 +23,11 @@ async def working(world):
     return world.random.choice(workers) if workers and world.person.unfinished else None
 
 
-async def worker_at(world, wanted):
+async def worker_at(world, kinds, chance):
     """A worker, and the system call at which it is held."""
-    pids, skips = {worker.pid for worker in world.crew.working}, iter(range(world.random.randrange(20)))
+    pids = {worker.pid for worker in world.crew.working}
     point = await world.points.catch(
-        lambda point: point.pid in pids and wanted(point) and next(skips, None) is None
+        lambda point: point.pid in pids and point.kind in kinds and world.random.random() < chance
     )
     worker = point and world.crew.processes.get(point.pid)
     return (worker, point) if worker and not (worker.frozen or worker.killed) else (None, point)
@@ -40,7 +40,7 @@ async def kill(world):
 
 
 async def kill_at_boundary(world):
-    worker, point = await worker_at(world, lambda point: point.kind in FILE_CALLS)
+    worker, point = await worker_at(world, FILE_CALLS, 0.1)
     if worker:
         worker.kill()
     if point:
@@ -63,7 +63,7 @@ async def freeze(world):
 
 
 async def freeze_publisher(world):
-    worker, point = await worker_at(world, lambda point: point.kind == at.RENAME)
+    worker, point = await worker_at(world, [at.RENAME], 0.25)
     if worker:
         worker.freeze()
     if point:
@@ -160,8 +160,8 @@ def dropping_commit(kind):
 
 async def drop_session(world):
     await asyncio.sleep(world.random.random() / 50)
-    if sessions := [session for session in world.proxy.sessions if session.machine]:
-        session = world.random.choice(sessions)
+    if world.proxy.sessions:
+        session = world.random.choice(world.proxy.sessions)
         session.close()
         return f"from {session.machine}"
 

@@ -30,7 +30,7 @@ def obstacle():
 class Link:
     def __init__(self):
         self.names = {side: f"stepwell-faults-{os.getpid()}-{side}" for side in ADDRESSES}
-        self.prefix = (IP, "netns", "exec", self.names["far"])
+        self.prefix = ("nsenter", f"--net=/run/netns/{self.names['far']}")
         self.made = []
 
     def __enter__(self):

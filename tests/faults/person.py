@@ -10,6 +10,7 @@ from . import checks, plans
 from .processes import text_of
 from .story import LOST, PATIENCE, STUCK, Violation, require
 
+RUNS_IN_FLIGHT = 12
 ACTIVE = {"pending", "running", "waiting"}
 # A failing disk may stop a run with one of these, and a person may then retry it.
 DISK_ERRORS = {"publish-failed", "dir-unavailable", "disk-full"}
@@ -21,7 +22,9 @@ class Person:
         self.runs = []
         # The sendings whose `resolve` was acknowledged.
         self.resolved = set()
+        # For a sending under a shared key, the workers that were there when its doubt was first seen.
         self.witnesses = {}
+        self.seconds_to_list = 0
 
     @property
     def unfinished(self):
@@ -67,23 +70,27 @@ class Person:
         """Looks after the runs, until all have succeeded and no more are to come."""
         progress, since = None, None
         while not (is_over() and not self.unfinished):
-            await asyncio.sleep(every)
-            await self.look()
+            # Where a look is slow, the work gets more time between two.
+            await asyncio.sleep(max(every, min(2 * self.seconds_to_list, 1)))
+            await self.look(self.unfinished)
             if progress != (now := (self.oracle.applied, len(self.unfinished))):
                 progress, since = now, time.monotonic()
             elif time.monotonic() - since > PATIENCE and self.unfinished:
                 run = self.unfinished[0]
                 raise Violation(STUCK, f"{run.name} stands still: {await self.show(run)}", run.name)
 
-    async def look(self):
-        acknowledged = list(self.runs)
-        statuses = {run["id"]: run["status"] for run in await self.insist("list", "--limit", 1_000_000)}
-        for run in acknowledged:
+    async def look(self, runs):
+        if not runs:
+            return
+        # As far back as the oldest of them, with room for those that are submitted meanwhile.
+        most = len(self.runs) - self.runs.index(runs[0]) + RUNS_IN_FLIGHT
+        began = time.monotonic()
+        statuses = {run["id"]: run["status"] for run in await self.insist("list", "--limit", most)}
+        self.seconds_to_list = time.monotonic() - began
+        for run in runs:
             status = statuses.get(run.id)
             require(status, LOST, f"{run.name} was submitted, and is gone", run.name)
-            if run.result is not None:
-                require(status == "succeeded", LOST, f"{run.name} had succeeded, and is {status}", run.name)
-            elif status not in ACTIVE:
+            if status not in ACTIVE:
                 await self.look_at(run, status)
 
     async def show(self, run):
@@ -140,16 +147,17 @@ class Person:
         """The live workers that may have recorded an intent of this step, and may yet act on it."""
         pids = {attempt["worker_pid"] for attempt in shown.get("history", [])}
         if step.shared:
-            # Another run may have sent it, so it is any worker that was there when the doubt was first seen.
+            # Another run may have sent it, and its attempts are not shown here.
             key = (step.name, *((one["id"], one["sends"]) for one in shown["effects"]))
             pids = self.witnesses.setdefault(key, {worker.pid for worker in self.world.crew.workers})
         return [worker for worker in self.world.crew.workers if worker.pid in pids]
 
     async def review(self, runs):
         """Checks that all which was reported still stands."""
-        await self.look()
         for run in runs:
-            steps = (await self.show(run))["steps"]
+            view = await self.show(run)
+            status, steps = view["status"], view["steps"]
+            require(status == "succeeded", LOST, f"{run.name} had succeeded, and is {status}", run.name)
             checks.check_run(self.world, run, steps)
             for step, was, now in zip(run.steps, run.result, steps, strict=True):
                 require(was == now, LOST, f"{step.name} was shown as {was}, and is {now}", run.name)

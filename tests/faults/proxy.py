@@ -5,8 +5,10 @@ import re
 
 from .points import AFTER_COMMIT, BEFORE_COMMIT, Point
 
-COMMIT = b"COMMIT"
-# The server's word that a statement has changed rows.
+# From the client: the name under which COMMIT is prepared.
+PREPARED = re.compile(rb"P\0\0\0.(\w+)\0COMMIT\0", re.DOTALL)
+# From the server: a statement has committed, or has changed rows.
+COMMITTED = b"C\0\0\0\x0bCOMMIT\0"
 WROTE = re.compile(rb"C\0\0\0.(INSERT 0|UPDATE|DELETE) [1-9]", re.DOTALL)
 
 
@@ -34,6 +36,8 @@ class Session:
         self.proxy, self.machine = proxy, machine
         self.client, self.server = End(self), End(self)
         self.has_written = False
+        # How the client asks for a commit: in a simple query, or by binding the prepared statement.
+        self.commit = b"Q\0\0\0\x0bCOMMIT\0"
 
     async def dial(self):
         try:
@@ -43,10 +47,20 @@ class Session:
         self.proxy.sessions.append(self)
         self.client.transport.resume_reading()
 
+    def is_at_commit(self, source, data):
+        """Only a transaction that has written counts."""
+        if source is self.server:
+            wrote, ended = self.has_written or bool(WROTE.search(data)), COMMITTED in data
+            self.has_written = wrote and not ended
+            return wrote and ended
+        if prepared := PREPARED.search(data):
+            self.commit = b"\0" + prepared[1] + b"\0"
+            return False
+        return self.has_written and self.commit in data
+
     def carry(self, source, data):
         target = self.server if source is self.client else self.client
-        self.has_written |= source is self.server and bool(WROTE.search(data))
-        if not (self.machine and self.has_written and COMMIT in data):
+        if not self.is_at_commit(source, data):
             return target.transport.write(data)
 
         def proceed():
@@ -54,7 +68,6 @@ class Session:
                 target.transport.write(data)
                 source.transport.resume_reading()
 
-        self.has_written = source is self.client
         source.transport.pause_reading()
         kind = BEFORE_COMMIT if source is self.client else AFTER_COMMIT
         self.proxy.points.offer(
@@ -75,7 +88,7 @@ class Proxy:
         self.servers, self.sessions = [], []
 
     async def serve(self, listener, machine):
-        """Returns its address. Without a machine, no fault is placed on its connections."""
+        """Returns its address."""
         loop = asyncio.get_running_loop()
         self.servers.append(await loop.create_server(lambda: Session(self, machine).client, sock=listener))
         return "{}:{}".format(*listener.getsockname())

@@ -6,10 +6,10 @@ import os
 
 from . import points as at
 from .faults import BOUNDARY_KILL, FAULTS, FREEZE, POWER_LOSS
+from .person import RUNS_IN_FLIGHT
 from .plans import Run, Step, random_run
 from .story import until, within
 
-RUNS_IN_FLIGHT = 20
 SHORT_LEASE, LONG_LEASE = "500ms", "1h"
 
 
@@ -22,13 +22,11 @@ async def storm(world, effects, share=1):
     async def inflict(fault):
         due = random.uniform(0, min(fault.gap, effects))
         while raging:
-            if world.oracle.applied < due:
-                await asyncio.sleep(0.01)
-            elif detail := await fault.strike(world):
+            if world.oracle.applied >= due and (detail := await fault.strike(world)):
                 story.struck(fault.name, detail)
                 due = max(due + random.expovariate(1 / fault.gap), world.oracle.applied - fault.gap)
             else:
-                await asyncio.sleep(0.01)
+                await asyncio.sleep(0.03)
 
     async def feed():
         nonlocal raging

@@ -23,13 +23,13 @@ from .trial import Trial, perform
 DATABASES = ["sqlite", "postgres"]
 TARGET_FAULTS, TARGET_EFFECTS = 10_000, 100_000
 # A trial spends much of its time waiting.
-AT_ONCE = min(2 * len(os.sched_getaffinity(0)), 8)
+AT_ONCE = min(len(os.sched_getaffinity(0)) + 1, 8)
 
 
 def fixed_trials(database, long):
     # PostgreSQL is slow to start again.
     stride = 5 if database == "postgres" and not long else 1
-    yield Trial("storm", database, partial(storm, effects=400))
+    yield Trial("storm", database, partial(storm, effects=200))
     yield Trial("kills", database, partial(sweep, first=KILL))
     yield Trial("power-losses", database, partial(sweep, first=POWER, stride=stride))
     if long or database == "sqlite":
@@ -42,8 +42,11 @@ def fixed_trials(database, long):
 
 
 def long_storm(database, number):
+    effects = {"sqlite": 5000, "postgres": 1500}[database]
     # One fault can hide another, as a kill hides a worker that hangs. So most storms leave some out.
-    return Trial(f"storm-{number}", database, partial(storm, effects=4000, share=[1, 0.8, 0.6][number % 3]))
+    return Trial(
+        f"storm-{number}", database, partial(storm, effects=effects, share=[1, 0.8, 0.6][number % 3])
+    )
 
 
 def choose(arguments, totals):

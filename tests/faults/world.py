@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 from random import Random
+from urllib.parse import quote
 
 from . import plans
 from .crew import Crew, Home
@@ -18,7 +19,7 @@ from .server import listen
 from .shim import Machine
 
 # Few enough that no worker can take all the runs in flight.
-CONCURRENCY = 8
+CONCURRENCY = 6
 
 
 class World:
@@ -72,7 +73,7 @@ class World:
             # The far worker still reaches the oracle while it is cut off from the database.
             self.oracle.server.serve(self.link.listen_far(self.oracle.server.port))
             far, prefix = self.link.listen_near(), self.link.prefix
-        self.desk = self.make_home("desk", "near", await self.proxy.serve(listen(), None))
+        self.desk = self.make_home("desk", "near", quote(str(self.cluster.path), safe=""))
         self.homes = [
             self.make_home("near", "near", await self.proxy.serve(listen(), "near")),
             self.make_home("far", "far", await self.proxy.serve(far, "far"), prefix),
