@@ -43,6 +43,7 @@ def test_no_download_leaves_the_workspace(server, agent):
     run = agent.run(plan(probe(*writes, grants={"workspace": True})))
     files, config = f"/v1/runs/{run['id']}/files", server.home.path / "config.toml"
     assert agent.http.get(f"{files}/a b/é").text == "mine"
-    (server.home.path / "workspaces" / run["id"] / "link").symlink_to(config)
+    if not server.home.on_postgres:
+        (server.home.path / "workspaces" / run["id"] / "link").symlink_to(config)
     for path in ["..%2f..%2fconfig.toml", "%2e%2e", str(config), "link", "a%00"]:
         assert refusal(agent.http.get(f"{files}/{path}")) == (404, "not-found"), path

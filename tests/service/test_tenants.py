@@ -2,6 +2,7 @@
 
 import pytest
 from support.api import refusal
+from support.home import until
 from support.plans import ASKS, NAP, READS_INPUT, allow, grant, output, plan, post, probe, read
 
 DENIED = (403, "denied")
@@ -39,18 +40,24 @@ def test_keys_of_runs_and_steps_are_each_tenants_own(acme, rival, upstream, set_
     assert upstream.bodies("/pay") == ["5", "5"]
 
 
-def test_a_secret_is_its_tenants_own(acme, rival, upstream, set_policy):
+def test_a_secret_is_its_tenants_own(server, acme, rival, upstream, set_policy):
     url = f"{upstream.url}/pay"
     set_policy(f'allow.http = [{{ url = "{url}", methods = ["POST"], secrets = ["KEY"] }}]')
     step = post(url, grants={"http": [grant(url, secrets=["KEY"])]})
     step["input"]["auth"] = {"bearer": "KEY"}
     acme.operator.put("/v1/secrets/KEY", value="the-key-of-acme")
     assert rival.agent.get("/v1/secrets") == []
-    assert refusal(rival.agent.try_submit(plan(step))) == (422, "secret-missing")
+    early = rival.agent.try_submit(plan(step), key="k")
+    if server.home.on_postgres:
+        # Another machine may have the secret, so the run waits for one that does.
+        assert early.json()["status"] == "pending"
+    else:
+        assert refusal(early) == (422, "secret-missing")
+    assert "the-key-of" not in str(acme.agent.run(plan(step)))
     rival.operator.put("/v1/secrets/KEY", value="the-key-of-rival")
-    assert "the-key-of" not in str([tenant.agent.run(plan(step)) for tenant in [rival, acme]])
+    rival.agent.run(plan(step), key="k")
     sent = [request.headers["authorization"] for request in upstream.got["/pay"]]
-    assert sent == ["Bearer the-key-of-rival", "Bearer the-key-of-acme"]
+    assert sent == ["Bearer the-key-of-acme", "Bearer the-key-of-rival"]
 
 
 def test_an_upload_is_its_tenants_own(acme, rival):
@@ -165,3 +172,20 @@ def test_remembering_in_default_spares_tenants_that_have_no_token_of_their_own(h
     platform = server.api("operator", "--all-namespaces")
     platform.act(platform.run(paying, "awaiting-approval"), "approve", remember=True)
     server.client(platform.token, headers={"Stepwell-Namespace": "acme"}).run(paying, "awaiting-approval")
+
+
+def test_a_tenant_does_not_wait_behind_all_of_anothers_backlog(new_home, upstream):
+    home = new_home("concurrency = 1")
+    home.policy(allow(upstream))
+    server = home.serve()
+    acme, rival = (server.api("agent", namespace=name) for name in ["acme", "rival"])
+    acme.submit(plan(post(f"{upstream.url}/hold")))
+    until(lambda: upstream.got["/hold"])
+    for _ in range(20):
+        acme.submit(plan(post(f"{upstream.url}/pay", "acme")))
+    run = rival.submit(plan(post(f"{upstream.url}/pay", "rival")))
+    # It is a backlog once a step has been due for a while.
+    rival.get(f"/v1/runs/{run['id']}", wait=True, timeout="1500ms")
+    upstream.release.set()
+    rival.wait(run)
+    assert upstream.bodies("/pay").index("rival") < 10

@@ -5,11 +5,15 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 
 class Clock:
     """Every process of the home that starts from now on reads it. Their monotonic clock stays real."""
 
     def __init__(self, home, moment=None):
+        if home.on_postgres:
+            pytest.skip("the time is the database's, which no test can move")
         self.file = home.folder / "clock"
         self.offset = 0
         self.set(moment) if moment else self.advance(0)

@@ -68,6 +68,7 @@ class Home(Shell):
         self.path = folder / "home"
         self.path.mkdir(mode=0o700)
         (self.path / "config.toml").write_text(config)
+        self.on_postgres = config.startswith("database")
         self.servers = []
         super().__init__(folder, STEPWELL_HOME=str(self.path))
 
