@@ -41,7 +41,9 @@ function row(entry) {
   const isOpenable =
     /^[0-9a-f]{16}$/.test(subject) && (session.me?.all_namespaces || entry.namespace === namespace());
   const gist = Object.entries(entry.detail ?? {}).flatMap(([name, value]) =>
-    value === null ? [] : [`${name} ${typeof value === "string" ? value : JSON.stringify(value)}`],
+    value === null || /^sha256:/.test(String(value))
+      ? []
+      : [`${name} ${typeof value === "string" ? value : JSON.stringify(value)}`],
   );
   const cells = [
     h("span.action", { "data-tone": TONES[action] ?? "idle" }, action),

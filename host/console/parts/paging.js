@@ -18,6 +18,12 @@ const pages = new Map();
 /** @type {Set<string>} */
 const unfolded = new Set();
 
+/** Without a page, the pager goes back to its home. @param {string} id @param {number | undefined} page */
+export function turnTo(id, page) {
+  if (page === undefined) pages.delete(id);
+  else pages.set(id, page);
+}
+
 export function forgetPages() {
   pages.clear();
   unfolded.clear();
@@ -29,15 +35,15 @@ export function forgetPages() {
  * @param {number} [home] An index whose page is shown until a person turns to another.
  */
 export function pager(id, total, size, noun, home = 0) {
-  const last = Math.max(0, Math.ceil(total / size) - 1);
+  // A small remainder joins the page before it, or the end of a log could be one blank line.
+  const last = Math.max(0, Math.ceil(total / size - 0.2) - 1);
   const start = Math.min(Math.floor(Math.max(home, 0) / size), last);
   const page = Math.min(pages.get(id) ?? start, last);
-  const [from, to] = [page * size, Math.min(total, (page + 1) * size)];
+  const [from, to] = [page * size, page === last ? total : (page + 1) * size];
   const turn = (/** @type {string} */ label, /** @type {number} */ wanted) => {
     const next = Math.max(0, Math.min(wanted, last));
     const onclick = () => {
-      if (next === start) pages.delete(id);
-      else pages.set(id, next);
+      turnTo(id, next === start ? undefined : next);
       redraw();
     };
     return h("button.button", { type: "button", "aria-disabled": next === page, onclick }, label);

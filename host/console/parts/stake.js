@@ -70,7 +70,7 @@ export function stake(item) {
       ["Run's inputs", inputs.length ? exact(`${id}/inputs`, inputs) : h("span.muted", {}, "None")],
       ["Module", spec?.module && code(spec.module, step?.digest)],
       ["Step's grants", spec?.module && grantList(`${id}/grants`, grantLines(spec.grants), "None")],
-      ["Answers", h("code.muted", {}, `${wait.id} of run ${run.id}`)],
+      ["Id", h("code.muted", {}, `${wait.id} of run ${run.id}`)],
     ]),
   );
 }

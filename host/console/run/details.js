@@ -48,6 +48,13 @@ function attemptLine({ status, error, started_at, ended_at }) {
   );
 }
 
+/** On a narrow screen the panel opens above the row that was chosen. @param {HTMLElement} panel */
+function reveal(panel) {
+  if (panel.dataset.revealed) return;
+  panel.dataset.revealed = "true";
+  panel.querySelector("header")?.scrollIntoView({ block: "nearest" });
+}
+
 /** @param {Whole} whole @param {Step} step */
 export function stepPanel({ run, graph }, step) {
   const { id, progress, history } = step;
@@ -55,7 +62,7 @@ export function stepPanel({ run, graph }, step) {
   const metrics = Object.entries(step.metrics ?? {});
   return h(
     "aside.card.step",
-    { key: id, "aria-label": `Step ${id}` },
+    { key: id, "aria-label": `Step ${id}`, after: reveal },
     h(
       "header",
       {},

@@ -1,8 +1,8 @@
 // A plan's steps from left to right, each after those that it needs.
 
 import { h } from "../core/dom.js";
-import { number } from "../core/format.js";
-import { moduleName, parentOf } from "../core/model.js";
+import { count, number } from "../core/format.js";
+import { isTrouble, moduleName, parentOf } from "../core/model.js";
 import { here } from "../core/router.js";
 import { statusIcon, toneOf } from "../parts/basics.js";
 import { paged } from "../parts/paging.js";
@@ -60,13 +60,30 @@ function caption({ steps, members }, id, spec) {
   if (step?.undone) return "undone";
   if (items.length) return `${number(done)} of ${number(items.length)} items`;
   if (!step?.module) return spec?.wait_for ? `signal ${spec.wait_for}` : spec?.sleep && `sleep ${spec.sleep}`;
-  return `${moduleName(step.module)}${step.attempts > 1 ? ` · ${step.attempts} attempts` : ""}`;
+  return step.attempts > 1 ? count(step.attempts, "attempt") : moduleName(step.module);
+}
+
+/** Scrolls to a step that is out of sight, once for each choice. After that the scrolling is the person's.
+ * @param {HTMLElement} box @param {string} choice @param {Place | undefined} place */
+function reveal(box, choice, place) {
+  if (box.dataset.choice === choice) return;
+  const isClosing = box.dataset.choice !== undefined && !choice;
+  box.dataset.choice = choice;
+  if (!place || isClosing) return;
+  const [x, y] = [place.x - box.scrollLeft, place.y - box.scrollTop];
+  if (x < 0 || x + WIDTH > box.clientWidth) box.scrollLeft = place.x - (box.clientWidth - WIDTH) / 2;
+  if (y < 0 || y + HEIGHT > box.clientHeight) box.scrollTop = place.y - (box.clientHeight - HEIGHT) / 2;
 }
 
 /** @param {Whole} whole @param {string} chosen */
 export function graphCard(whole, chosen) {
   const { nodes, plan } = whole.graph;
   const parent = parentOf(chosen);
+  const statusOf = (/** @type {string} */ id) => whole.steps.get(id)?.status ?? "pending";
+  const isOfNote = (/** @type {string} */ id) =>
+    (isTrouble(statusOf(id)) && !whole.steps.get(id)?.tolerated) ||
+    ["running", "waiting"].includes(statusOf(id));
+  const centre = nodes.findIndex(({ id }) => (parent ? id === parent : isOfNote(id)));
   /** @param {Graph["nodes"]} some @param {number} from */
   const draw = (some, from) => {
     const places = layOut(some);
@@ -84,7 +101,7 @@ export function graphCard(whole, chosen) {
         ),
     );
     const boxes = some.map(({ id, needs }, index) => {
-      const status = whole.steps.get(id)?.status ?? "pending";
+      const status = statusOf(id);
       const style = {
         left: `${at(id).x}px`,
         top: `${at(id).y}px`,
@@ -109,7 +126,10 @@ export function graphCard(whole, chosen) {
     });
     return h(
       "div.graph",
-      {},
+      {
+        key: from,
+        after: (/** @type {HTMLElement} */ box) => reveal(box, parent, places.get(nodes[centre]?.id ?? "")),
+      },
       h(
         "div.canvas",
         { style: { width: `${width}px`, height: `${height}px` } },
@@ -121,13 +141,6 @@ export function graphCard(whole, chosen) {
   return h(
     "section.card",
     { "aria-label": "Graph" },
-    paged(
-      `graph ${parent}`,
-      nodes,
-      WINDOW,
-      "steps",
-      draw,
-      nodes.findIndex(({ id }) => id === parent),
-    ),
+    paged(`graph ${parent}`, nodes, WINDOW, "steps", draw, centre),
   );
 }

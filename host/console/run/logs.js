@@ -8,11 +8,35 @@ import { param } from "../core/router.js";
 import { redraw, refresh } from "../core/screen.js";
 import { button, empty, input, problemNotice, valueOf } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
-import { paged } from "../parts/paging.js";
+import { paged, turnTo } from "../parts/paging.js";
 import { LogLines } from "./log-lines.js";
 
 const PAGE = 500;
 const DRAW_EVERY_MS = 250;
+
+/** It keeps to the last line until a person scrolls up or turns back, and again once they return there.
+ * @param {string} id @param {import("./log-lines.js").Line[]} lines */
+function logPages(id, lines) {
+  /** @param {typeof lines} some @param {number} from */
+  const page = (some, from) => {
+    const isLast = from + some.length === lines.length;
+    const onscroll = (/** @type {Event} */ event) => {
+      const box = /** @type {HTMLElement} */ (event.target);
+      const follows = isLast && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+      box.toggleAttribute("data-scrolled", !follows);
+      turnTo(id, follows ? undefined : from / PAGE);
+    };
+    const after = (/** @type {HTMLElement} */ box) => {
+      if (isLast && !box.hasAttribute("data-scrolled")) box.scrollTop = box.scrollHeight;
+    };
+    return h(
+      "div.log",
+      { key: `${id} ${from}`, tabindex: 0, role: "region", "aria-label": "Log", onscroll, after },
+      some.map(({ step, text }) => h("div", {}, h("span", { title: step }, step), h("samp", {}, text))),
+    );
+  };
+  return paged(id, lines, PAGE, "lines", page, lines.length - 1);
+}
 
 /** @param {AbortSignal} signal @param {string} path @param {import("../core/live.js").Live<import("../core/model.js").Progress>} progress */
 export function logsTab(signal, path, progress) {
@@ -21,7 +45,7 @@ export function logsTab(signal, path, progress) {
   let stream;
   /** @type {import("../core/model.js").Problem | undefined} */
   let problem;
-  let [after, sought, follows, isNew, timer] = [0, "", true, true, 0];
+  let [after, sought, isNew, timer] = [0, "", true, 0];
   const isBehind = () => isNew || after < (progress.value?.last_event ?? 0);
 
   function drawSoon() {
@@ -60,13 +84,6 @@ export function logsTab(signal, path, progress) {
     sought = valueOf(event);
     redraw();
   };
-  const onscroll = (/** @type {Event} */ event) => {
-    const box = /** @type {HTMLElement} */ (event.target);
-    follows = box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-  };
-  const keepAtEnd = (/** @type {HTMLElement} */ box) => follows && (box.scrollTop = box.scrollHeight);
-  /** The last line that was drawn while following. The page stays on it once a person scrolls up. */
-  let anchor = 0;
 
   /** @param {string} chosen */
   return (chosen) => {
@@ -74,7 +91,6 @@ export function logsTab(signal, path, progress) {
     const isWanted = (/** @type {import("./log-lines.js").Line} */ { step, text }) =>
       (!chosen || step === chosen || parentOf(step) === chosen) && text.includes(sought);
     const lines = chosen || sought ? log.lines.filter(isWanted) : log.lines;
-    if (follows) anchor = lines.length - 1;
     if (!log.lines.length) {
       if (problem) return problemNotice(problem);
       return isBehind()
@@ -102,21 +118,7 @@ export function logsTab(signal, path, progress) {
         ),
         button("Download", download),
       ),
-      paged(
-        `log ${chosen} ${sought}`,
-        lines,
-        PAGE,
-        "lines",
-        (some, from) =>
-          h(
-            "div.log",
-            { tabindex: 0, role: "region", "aria-label": "Log", onscroll, after: keepAtEnd },
-            some.map(({ step, text }, at) =>
-              h("div", { key: from + at }, h("span", { title: step }, step), h("samp", {}, text)),
-            ),
-          ),
-        anchor,
-      ),
+      logPages(`log ${chosen} ${sought}`, lines),
     ];
   };
 }
