@@ -61,7 +61,7 @@ class Crew:
     async def see_off(self, worker):
         """Waits for a worker's end, which needs a reason."""
         code, log = await worker.wait(), text_of(worker.err).strip()
-        said = f"worker {worker.pid} ends with {code}" + ("" if worker.killed else f": {log}")
+        said = f"worker {worker.pid} ends with {code}" + (f": {log}" if code > 0 else "")
         self.world.story.tell(said)
         stopped = worker.retiring and code in (0, 130, -signal.SIGTERM)
         require(worker.killed or stopped or (worker.excused and code == HOST_FAULT), STUCK, said)

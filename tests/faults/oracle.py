@@ -29,6 +29,8 @@ class Oracle:
         self.story, self.points = story, points
         self.effects = {}
         self.applied = 0
+        # The names of the steps that have had a ticket.
+        self.ticketed = set()
         self.serials = itertools.count(1)
         # For a step's name, a check to make whenever it is heard from.
         self.preconditions = {}
@@ -44,6 +46,7 @@ class Oracle:
             check()
         if kind == "ticket":
             ticket = f"{name}#{next(self.serials)}"
+            self.ticketed.add(name)
             self.story.tell(f"oracle gives the ticket {ticket}")
             self.offer(TICKET, target, connection, ticket)
         else:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from . import checks, plans
 from .processes import text_of
-from .story import LOST, PATIENCE, STUCK, Violation, require
+from .story import LOST, PATIENCE, STUCK, Violation, require, within
 
 RUNS_IN_FLIGHT = 12
 ACTIVE = {"pending", "running", "waiting"}
@@ -70,14 +70,19 @@ class Person:
         """Looks after the runs, until all have succeeded and no more are to come."""
         progress, since = None, None
         while not (is_over() and not self.unfinished):
-            # Where a look is slow, the work gets more time between two.
-            await asyncio.sleep(max(every, min(2 * self.seconds_to_list, 1)))
+            # A look costs a process, so it waits for a reason, and longer where the machine is slow.
+            await within(max(0.3, min(10 * self.seconds_to_list, 2)), self.may_have_news)
+            await asyncio.sleep(every)
             await self.look(self.unfinished)
             if progress != (now := (self.oracle.applied, len(self.unfinished))):
                 progress, since = now, time.monotonic()
             elif time.monotonic() - since > PATIENCE and self.unfinished:
                 run = self.unfinished[0]
                 raise Violation(STUCK, f"{run.name} stands still: {await self.show(run)}", run.name)
+
+    def may_have_news(self):
+        last_steps = [run.steps[-1].name for run in self.unfinished]
+        return not last_steps or not self.oracle.ticketed.isdisjoint(last_steps)
 
     async def look(self, runs):
         if not runs:

@@ -23,6 +23,6 @@ async def without_sync(world):
     await world.person.submit(Run("r0000", [Step("r0000.s0", 1)]))
     world.disk.skips_ledger_syncs = True
     world.crew.keep(world.homes[0], scenarios.LONG_LEASE)
-    finished = world.story.meanwhile(world.person.attend(lambda: True, every=0.05))
+    finished = world.story.meanwhile(world.person.attend(lambda: True, every=0.02))
     await scenarios.strike_nth(world, 0, lambda point: point.kind == at.ANSWER, scenarios.cut_power, finished)
     await finished

@@ -128,7 +128,7 @@ async def sweep(world, first, then=None, depth=1, stride=1):
 
 async def finish(world, run):
     await world.person.submit(run)
-    await world.person.attend(lambda: True, every=0.05)
+    await world.person.attend(lambda: True, every=0.02)
 
 
 async def zombies(world):
@@ -136,27 +136,30 @@ async def zombies(world):
     kinds = [{}, {"pair": 0}, {"workspace": True}, {"effects": 1}, {"effects": 1, "resend": "keyed"}]
     for number, kind in enumerate(kinds):
         name = f"r{number:04}"
-        run = Run(name, [Step(f"{name}.s0", asks_first=True, **kind), Step(f"{name}.s1", 1)])
+        # The first has only a result to commit. The others also have a step to follow.
+        run = Run(name, [Step(f"{name}.s0", asks_first=True, **kind), *[Step(f"{name}.s1", 1)] * bool(kind)])
         caught = world.points.trap(lambda point: point.kind == at.TICKET)
         await world.person.submit(run)
         zombie = await world.crew.hire(world.homes[-1], SHORT_LEASE)
+        zombie_ends = world.story.meanwhile(world.crew.see_off(zombie))
         await until("the step has started", caught.done)
         await freeze_outside_transaction(world, zombie, run)
         world.story.struck(FREEZE, f"worker {zombie.pid} {caught.result()}")
 
         heir = await world.crew.hire(world.homes[0], LONG_LEASE)
-        await world.person.attend(lambda: True, every=0.1)
-        await dismiss(world, heir)
+        heir_ends = world.story.meanwhile(world.crew.see_off(heir))
+        await world.person.attend(lambda: True, every=0.02)
+        heir.retire()
+        await heir_ends
 
         caught.result().proceed()
         zombie.thaw()
         world.story.tell(f"worker {zombie.pid} thaws in {name}")
-        # It can take this run only after it has dealt with the answer that was waiting for it.
+        # While it does this run, it has time to go on with the one that it has lost.
         await finish(world, Run(f"z{number:04}", [Step(f"z{number:04}.s0", 1), Step(f"z{number:04}.s1", 1)]))
         zombie.retire()
-        await zombie.wait()
+        await zombie_ends
         await world.person.review([run])
-        await world.crew.see_off(zombie)
 
 
 async def freeze_outside_transaction(world, worker, run):
@@ -171,8 +174,3 @@ async def freeze_outside_transaction(world, worker, run):
             return
         worker.thaw()
         await writer.wait()
-
-
-async def dismiss(world, worker):
-    worker.retire()
-    await world.crew.see_off(worker)

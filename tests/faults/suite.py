@@ -37,7 +37,7 @@ def fixed_trials(database, long):
     if long:
         yield Trial("kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, depth=6))
     yield Trial("zombies", database, zombies)
-    yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, TWICE, LOST))
+    yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, LOST))
     yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))
 
 
