@@ -101,6 +101,7 @@ export function cut(text, from, to) {
 /** Text, or a value as JSON. @param {string} id @param {unknown} value */
 export function textBlock(id, value) {
   const text = pretty(value);
+  if (!text) return h("p.muted", {}, "Empty");
   const { from, to, controls } = pager(id, text.length, TEXT_PAGE, "characters");
   return h(
     "div.block",

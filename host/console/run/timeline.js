@@ -53,8 +53,8 @@ function chart(whole, steps, chosen) {
     left: `${percent(from)}%`,
     width: `${percent(to) - percent(from)}%`,
   });
-  const sinceStart = (/** @type {number} */ time) =>
-    end ? `+${duration(time - Date.parse(whole.run.created_at))}` : "";
+  const created = Date.parse(whole.run.created_at);
+  const sinceStart = (/** @type {number} */ time) => (end ? `+${duration(time - created)}` : "");
   const lane = (/** @type {typeof lanes[0]} */ { step, bars }) => {
     const spent = bars.reduce((sum, { from, to }) => sum + to - from, 0);
     const note = bars[0]?.group ? bars[0].label : step.attempts > 1 && count(step.attempts, "attempt");
@@ -105,7 +105,11 @@ function chart(whole, steps, chosen) {
         {},
         h("span", {}, sinceStart(start)),
         folds.length > 0 && h("span.folded", {}, "idle time is folded"),
-        h("span", {}, sinceStart(end)),
+        h(
+          "span",
+          {},
+          end > 0 && (start - created > end - start ? `${duration(end - start)} later` : sinceStart(end)),
+        ),
       ),
       h("span.spent", {}, "Time"),
     ),
