@@ -1,6 +1,7 @@
 """Stepwell's processes: workers that are started again whenever they end, and single commands."""
 
 import asyncio
+import contextlib
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,13 +26,13 @@ class Crew:
         self.world = world
         self.processes = {}
         self.hired = []
+        self.all_excused = False
         self.powered = asyncio.Event()
         self.powered.set()
 
     @property
     def workers(self):
-        self.hired = [worker for worker in self.hired if worker.alive]
-        return self.hired
+        return [worker for worker in self.hired if worker.alive]
 
     @property
     def working(self):
@@ -47,7 +48,6 @@ class Crew:
             settings = [f"{name}={value}" for name, value in environment.items()]
             command, environment = [*home.prefix, "env", *settings, *command], None
         process = Process(command, environment, cwd=self.world.root)
-        process.home = home
         self.processes[process.pid] = process
         process.gone.add_done_callback(lambda _: self.processes.pop(process.pid, None))
         return process
@@ -61,10 +61,22 @@ class Crew:
     async def see_off(self, worker):
         """Waits for a worker's end, which needs a reason."""
         code, log = await worker.wait(), text_of(worker.err).strip()
+        self.hired.remove(worker)
         said = f"worker {worker.pid} ends with {code}" + (f": {log}" if code > 0 else "")
         self.world.story.tell(said)
         stopped = worker.retiring and code in (0, 130, -signal.SIGTERM)
-        require(worker.killed or stopped or (worker.excused and code == HOST_FAULT), STUCK, said)
+        # One that is starting waits only briefly for a database that is away.
+        excused = worker.excused or self.all_excused or (self.world.cluster and not is_ready(worker))
+        require(worker.killed or stopped or (excused and code == HOST_FAULT), STUCK, said)
+
+    @contextlib.contextmanager
+    def excusing_all(self):
+        """While the database's disk fails, any worker may get an error from it and give up."""
+        self.all_excused = True
+        yield
+        self.all_excused = False
+        for worker in self.hired:
+            worker.excused = True
 
     def keep(self, home, lease):
         async def keep():

@@ -158,6 +158,14 @@ def dropping_commit(kind):
     return drop
 
 
+async def deliver_commit_late(world):
+    """The worker hears that the connection is gone, and only then does the server get its COMMIT."""
+    if point := await world.points.catch(lambda point: point.kind == at.BEFORE_COMMIT):
+        seconds = world.random.choice([0, 0.01, 0.1])
+        point.fail(deliver_after=seconds)
+        return f"after {seconds} s {point.subject}"
+
+
 async def drop_session(world):
     await asyncio.sleep(world.random.random() / 50)
     if world.proxy.sessions:
@@ -190,21 +198,14 @@ def failing_postgres(fault):
     async def fail(world):
         async with world.outage:
             world.story.tell("PostgreSQL's disk is about to fail")
-            if detail := await fault(world):
-                await within(1, lambda: not world.cluster.server.alive)
-                await world.cluster.stop(signal.SIGQUIT)
-                await world.cluster.start()
-                # A worker may give up over an error that the database reports.
-                for worker in world.crew.workers:
-                    worker.excused = True
-            return detail
+            with world.crew.excusing_all():
+                if detail := await fault(world):
+                    await within(1, lambda: not world.cluster.server.alive)
+                    await world.cluster.stop(signal.SIGQUIT)
+                    await world.cluster.start()
+        return detail
 
-    async def excusing(world):
-        for worker in world.crew.workers:
-            worker.excused = True
-        return await fail(world)
-
-    return excusing
+    return fail
 
 
 async def fail_postgres_sync(world):
@@ -215,15 +216,20 @@ async def fail_postgres_sync(world):
         return str(point)
 
 
-async def partition(world):
-    if not any(session.machine == "far" for session in world.proxy.sessions):
-        return None
-    seconds = world.random.choice([0.2, 1.2, 2])
-    world.link.cut()
-    world.story.tell("the far namespace is cut off")
-    await asyncio.sleep(seconds)
-    world.link.mend()
-    return f"mended after {seconds} s"
+def partitioning(lengths):
+    async def partition(world):
+        # Half of them begin while the far worker is in a transaction, and holds the ledger.
+        kind = world.random.choice(COMMITS)
+        if point := await world.points.catch(lambda point: point.kind == kind and point.machine == "far"):
+            seconds = world.random.choice(lengths)
+            world.link.cut()
+            world.story.tell(f"the far namespace is cut off {point}")
+            await asyncio.sleep(seconds)
+            world.link.mend()
+            point.proceed()
+            return f"mended after {seconds} s"
+
+    return partition
 
 
 @dataclass
@@ -254,11 +260,17 @@ FAULTS = [
     Fault("database connection dropped", 200, drop_session, "proxy"),
     Fault("dropped before COMMIT", 100, dropping_commit(at.BEFORE_COMMIT), "proxy"),
     Fault("dropped after COMMIT", 100, dropping_commit(at.AFTER_COMMIT), "proxy"),
+    Fault("dropped, and COMMIT comes late", 150, deliver_commit_late, "proxy"),
     Fault("stalled at COMMIT", 400, stalling(COMMITS, [0.02, 0.02, 0.1, 0.9]), "proxy"),
     Fault("PostgreSQL restart", 1500, restart_postgres, "cluster"),
     Fault("PostgreSQL power loss", 1000, postgres_loses_power, "cluster"),
     Fault("PostgreSQL clock jump", 300, jumping("database"), "cluster"),
     Fault("PostgreSQL full disk", 3000, failing_postgres(lambda w: fill(w, w.cluster.machine)), "cluster"),
     Fault("PostgreSQL failed sync", 3000, failing_postgres(fail_postgres_sync), "cluster"),
-    Fault("partition", 1000, partition, "link"),
+    Fault("partition", 1000, partitioning([0.2, 1.2, 2]), "link"),
+]
+# These outlast the server's patience with a transaction, and a worker's with the server.
+SILENCES = [
+    Fault("stalled at COMMIT", 10**6, stalling([at.BEFORE_COMMIT], [12]), "proxy"),
+    Fault("partition", 10**6, partitioning([25]), "link"),
 ]

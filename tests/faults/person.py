@@ -13,7 +13,7 @@ from .story import LOST, PATIENCE, STUCK, Violation, require, within
 RUNS_IN_FLIGHT = 12
 ACTIVE = {"pending", "running", "waiting"}
 # A failing disk may stop a run with one of these, and a person may then retry it.
-DISK_ERRORS = {"publish-failed", "dir-unavailable", "disk-full"}
+DISK_ERRORS = {"publish-failed", "disk-full"}
 
 
 class Person:

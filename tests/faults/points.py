@@ -15,7 +15,7 @@ class Point:
     kind: str
     subject: str
     proceed: Callable[[], None]
-    # Takes an errno for a system call, and the bytes to send before closing for a connection.
+    # Fails a system call with an errno, or ends a connection.
     fail: Callable[..., None]
     pid: int | None = None
     machine: str | None = None

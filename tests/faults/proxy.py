@@ -12,6 +12,12 @@ COMMITTED = b"C\0\0\0\x0bCOMMIT\0"
 WROTE = re.compile(rb"C\0\0\0.(INSERT 0|UPDATE|DELETE) [1-9]", re.DOTALL)
 
 
+def last_words(transport, data):
+    if not transport.is_closing():
+        transport.write(data)
+        transport.close()
+
+
 class End(asyncio.Protocol):
     """One of a session's two connections. What it receives goes to the other, in order."""
 
@@ -68,11 +74,18 @@ class Session:
                 target.transport.write(data)
                 source.transport.resume_reading()
 
+        def drop(deliver_after=None):
+            if deliver_after is None:
+                return self.close()
+            # The server's end lives on by itself, and nobody reads its answer.
+            self.server.transport.pause_reading()
+            self.server, orphan = End(self), self.server.transport
+            self.close()
+            asyncio.get_running_loop().call_later(deliver_after, last_words, orphan, data)
+
         source.transport.pause_reading()
         kind = BEFORE_COMMIT if source is self.client else AFTER_COMMIT
-        self.proxy.points.offer(
-            Point(kind, f"from {self.machine}", proceed, self.close, machine=self.machine)
-        )
+        self.proxy.points.offer(Point(kind, f"from {self.machine}", proceed, drop, machine=self.machine))
 
     def close(self):
         if self in self.proxy.sessions:

@@ -13,10 +13,10 @@ from .story import until, within
 SHORT_LEASE, LONG_LEASE = "500ms", "1h"
 
 
-async def storm(world, effects, share=1):
+async def storm(world, effects, share=1, catalogue=FAULTS):
     """Many runs under a `share` of the faults, until there are enough effects and each fault has struck."""
     random, story, person = world.random, world.story, world.person
-    faults = [fault for fault in FAULTS if getattr(world, fault.needs) and random.random() < share]
+    faults = [fault for fault in catalogue if getattr(world, fault.needs) and random.random() < share]
     raging = True
 
     async def inflict(fault):

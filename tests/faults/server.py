@@ -11,14 +11,16 @@ def response(body, status=200):
 
 
 def listen(host="127.0.0.1", port=0):
-    return socket.create_server((host, port), backlog=socket.SOMAXCONN)
+    listener = socket.create_server((host, port), backlog=socket.SOMAXCONN)
+    # Its connections inherit this. Without it, each pipelined answer waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Connection:
     def __init__(self, server, line):
         self.server, self.line, self.unread = server, line, b""
         line.setblocking(False)
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server.connections.add(self)
         asyncio.get_running_loop().add_reader(line, self.read)
 

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from . import kit, sabotage
-from .faults import FAULTS
+from .faults import FAULTS, SILENCES
 from .scenarios import KILL, KILL_IN_COMMIT, POWER, POWER_ONCE_ACTED, storm, sweep, zombies
 from .story import LOST, STALE, TWICE
 from .trial import Trial, perform
@@ -36,6 +36,8 @@ def fixed_trials(database, long):
         yield Trial("recoveries", database, partial(sweep, first=KILL_IN_COMMIT, then=POWER_ONCE_ACTED))
     if long:
         yield Trial("kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, depth=6))
+    if long and database == "postgres":
+        yield Trial("silences", database, partial(storm, effects=200, catalogue=SILENCES))
     yield Trial("zombies", database, zombies)
     yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, LOST))
     yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))
