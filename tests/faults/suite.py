@@ -22,22 +22,25 @@ from .trial import Trial, perform
 
 DATABASES = ["sqlite", "postgres"]
 TARGET_FAULTS, TARGET_EFFECTS = 10_000, 100_000
-# A trial spends much of its time waiting.
 AT_ONCE = min(len(os.sched_getaffinity(0)) + 1, 8)
 
 
 def fixed_trials(database, long):
-    # PostgreSQL is slow to start again.
-    stride = 5 if database == "postgres" and not long else 1
+    # After PostgreSQL has started again, a dead worker's steps are not taken over for some seconds.
+    slow = database == "postgres"
+
+    def power_sweep(name, **blows):
+        return Trial(name, database, partial(sweep, **blows), mostly_waits=slow)
+
     yield Trial("storm", database, partial(storm, effects=200))
     yield Trial("kills", database, partial(sweep, first=KILL))
-    yield Trial("power-losses", database, partial(sweep, first=POWER, stride=stride))
-    if long or database == "sqlite":
-        yield Trial("recoveries", database, partial(sweep, first=KILL_IN_COMMIT, then=POWER_ONCE_ACTED))
+    yield power_sweep("power-losses", first=POWER, stride=4 if slow and not long else 1)
+    if long or not slow:
+        yield power_sweep("recoveries", first=KILL_IN_COMMIT, then=POWER_ONCE_ACTED)
     if long:
-        yield Trial("kills-then-power-losses", database, partial(sweep, first=KILL, then=POWER, depth=6))
+        yield power_sweep("kills-then-power-losses", first=KILL, then=POWER, depth=6)
     if long and database == "postgres":
-        yield Trial("silences", database, partial(storm, effects=200, catalogue=SILENCES))
+        yield Trial("silences", database, partial(storm, effects=200, catalogue=SILENCES), mostly_waits=True)
     yield Trial("zombies", database, zombies)
     yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, LOST))
     yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))
@@ -62,7 +65,7 @@ def choose(arguments, totals):
         return
     yield from fixed
     if arguments.long:
-        yield from itertools.takewhile(lambda _: not totals.reach_target(), storms)
+        yield from itertools.takewhile(lambda _: not (totals.failed or totals.reach_target()), storms)
 
 
 class Totals:
@@ -86,9 +89,9 @@ class Totals:
         rows = [(fault.name, [self.faults[one][fault.name] for one in DATABASES]) for fault in FAULTS]
         rows.append(("All faults", [self.faults[one].total() for one in DATABASES]))
         rows.append(("Effects", [self.effects[one] for one in DATABASES]))
-        yield f"{'':30}" + "".join(f"{title:>10}" for title in [*DATABASES, "both"])
+        yield f"{'':32}" + "".join(f"{title:>10}" for title in [*DATABASES, "both"])
         for name, counts in rows:
-            yield f"{name:30}" + "".join(f"{count:10,}" for count in [*counts, sum(counts)])
+            yield f"{name:32}" + "".join(f"{count:10,}" for count in [*counts, sum(counts)])
 
 
 def announce(outcome, arguments):
@@ -102,6 +105,22 @@ def announce(outcome, arguments):
             f"       Again: scripts/faults --seed {arguments.seed} --only {trial}{' --long' * arguments.long}"
         )
     sys.stdout.flush()
+
+
+def perform_all(shared, arguments, totals):
+    trials, going = choose(arguments, totals), {}
+    with ProcessPoolExecutor(AT_ONCE + 4, max_tasks_per_child=1) as pool:
+        while True:
+            while sum(not one.mostly_waits for one in going.values()) < AT_ONCE and (
+                trial := next(trials, None)
+            ):
+                going[pool.submit(perform, trial, shared, arguments.seed)] = trial
+            if not going:
+                return
+            for future in wait(going, return_when=FIRST_COMPLETED).done:
+                del going[future]
+                totals.add(future.result())
+                announce(future.result(), arguments)
 
 
 def parse():
@@ -126,20 +145,9 @@ def main():
         shared = kit.prepare(
             root, arguments.binary, arguments.guests.resolve(), arguments.database != "sqlite"
         )
-        trials, going = choose(arguments, totals), set()
-        with ProcessPoolExecutor(AT_ONCE, max_tasks_per_child=1) as pool:
-            while True:
-                room = 0 if totals.failed and arguments.long else AT_ONCE - len(going)
-                going |= {
-                    pool.submit(perform, one, shared, arguments.seed)
-                    for one in itertools.islice(trials, room)
-                }
-                if not going:
-                    break
-                done, going = wait(going, return_when=FIRST_COMPLETED)
-                for outcome in (future.result() for future in done):
-                    totals.add(outcome)
-                    announce(outcome, arguments)
+        perform_all(shared, arguments, totals)
+    except KeyboardInterrupt:
+        return 130
     finally:
         if not totals.failed:
             shutil.rmtree(root)

@@ -21,6 +21,8 @@ class Trial:
     scenario: Callable
     # Of a sabotage: the invariants of which one must be found broken.
     must_break: tuple = ()
+    # It needs little of a processor, so others can run beside it.
+    mostly_waits: bool = False
 
     def __str__(self):
         return f"{self.database}-{self.name}"
