@@ -11,6 +11,7 @@ from .shim import Machine
 from .story import STUCK, require
 
 HOST_FAULT = 4
+SHORT_LEASE, LONG_LEASE = "500ms", "1h"
 
 
 @dataclass

@@ -66,7 +66,11 @@ class Person:
         self.story.tell(f"{run.name} is submitted as {run.id}")
         self.runs.append(run)
 
-    async def attend(self, is_over, every):
+    async def see_through(self, run):
+        await self.submit(run)
+        await self.attend()
+
+    async def attend(self, is_over=lambda: True, every=0.02):
         """Looks after the runs, until all have succeeded and no more are to come."""
         progress, since = None, None
         while not (is_over() and not self.unfinished):

@@ -27,7 +27,6 @@ class End(asyncio.Protocol):
     def connection_made(self, transport):
         self.transport = transport
         if self is self.session.client:
-            transport.pause_reading()
             self.session.dialling = asyncio.create_task(self.session.dial())
 
     def data_received(self, data):
@@ -41,6 +40,8 @@ class Session:
     def __init__(self, proxy, machine):
         self.proxy, self.machine = proxy, machine
         self.client, self.server = End(self), End(self)
+        # What the client sends before the server has been reached.
+        self.greeting = b""
         self.has_written = False
         # How the client asks for a commit: in a simple query, or by binding the prepared statement.
         self.commit = b"Q\0\0\0\x0bCOMMIT\0"
@@ -51,7 +52,9 @@ class Session:
         except OSError:
             return self.close()
         self.proxy.sessions.append(self)
-        self.client.transport.resume_reading()
+        self.server.transport.write(self.greeting)
+        if self.client.transport.is_closing():
+            self.close()
 
     def is_at_commit(self, source, data):
         """Only a transaction that has written counts."""
@@ -66,6 +69,9 @@ class Session:
 
     def carry(self, source, data):
         target = self.server if source is self.client else self.client
+        if not target.transport:
+            self.greeting += data
+            return
         if not self.is_at_commit(source, data):
             return target.transport.write(data)
 

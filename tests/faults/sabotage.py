@@ -1,8 +1,10 @@
 """Trials of a Stepwell that lacks one of its safeguards. They pass only if the suite catches that."""
 
 from . import points as at
-from . import scenarios
+from .crew import LONG_LEASE
 from .plans import Run, Step
+from .sweeps import cut_power, strike_nth
+from .zombies import zombies
 
 FENCE = b"AND fence = ? AND attempt = ? AND status = 'running'"
 NO_FENCE = b"AND (fence = ? OR attempt = ? OR 1 = 1)".ljust(len(FENCE))
@@ -15,14 +17,14 @@ async def without_fence(world):
     world.binary = world.root / "stepwell-without-fence"
     world.binary.write_bytes(program.replace(FENCE, NO_FENCE))
     world.binary.chmod(0o700)
-    await scenarios.zombies(world)
+    await zombies(world)
 
 
 async def without_sync(world):
     """The run is safely submitted. From then on no sync of the ledger keeps anything."""
     await world.person.submit(Run("r0000", [Step("r0000.s0", 1)]))
     world.disk.skips_ledger_syncs = True
-    world.crew.keep(world.homes[0], scenarios.LONG_LEASE)
-    finished = world.story.meanwhile(world.person.attend(lambda: True, every=0.02))
-    await scenarios.strike_nth(world, 0, lambda point: point.kind == at.ANSWER, scenarios.cut_power, finished)
+    world.crew.keep(world.homes[0], LONG_LEASE)
+    finished = world.story.meanwhile(world.person.attend())
+    await strike_nth(world, 0, lambda point: point.kind == at.ANSWER, cut_power, finished)
     await finished

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import os
+import signal
 import statistics
 import sys
 import tempfile
@@ -138,6 +139,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.steps < (least := 2 * RUNS_IN_FLIGHT * STEPS_IN_RUN):
         parser.error(f"fewer than {least} steps show no trend")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="stepwell-soak-") as root:
         grown = asyncio.run(soak(arguments, Path(root).resolve()))
     print(f"FAILED: growth of {' and '.join(grown)}" if grown else "Flat.")

@@ -15,10 +15,12 @@ from functools import partial
 from pathlib import Path
 
 from . import kit, sabotage
-from .faults import FAULTS, SILENCES
-from .scenarios import KILL, KILL_IN_COMMIT, POWER, POWER_ONCE_ACTED, storm, sweep, zombies
+from .catalogue import FAULTS, SILENCES
+from .storm import storm
 from .story import LOST, STALE, TWICE
+from .sweeps import KILL, KILL_IN_COMMIT, POWER, POWER_ONCE_ACTED, sweep
 from .trial import Trial, perform
+from .zombies import zombies
 
 DATABASES = ["sqlite", "postgres"]
 TARGET_FAULTS, TARGET_EFFECTS = 10_000, 100_000
@@ -47,7 +49,8 @@ def fixed_trials(database, long):
 
 
 def long_storm(database, number):
-    effects = {"sqlite": 5000, "postgres": 1500}[database]
+    # An effect costs about four times as much on PostgreSQL, so these take about as long.
+    effects = {"sqlite": 7000, "postgres": 1300}[database]
     # One fault can hide another, as a kill hides a worker that hangs. So most storms leave some out.
     return Trial(
         f"storm-{number}", database, partial(storm, effects=effects, share=[1, 0.8, 0.6][number % 3])
@@ -151,9 +154,11 @@ def main():
     finally:
         if not totals.failed:
             shutil.rmtree(root)
+    if not totals.passed + totals.failed:
+        raise SystemExit(f"error: there is no trial `{arguments.only}`\nhint: some need `--long`")
     print("", *totals.table(), f"\nSeed {arguments.seed}, {time.monotonic() - began:.0f} s", sep="\n")
     print(f"{totals.passed} passed, {totals.failed} failed")
-    return 0 if totals.passed and not totals.failed else 1
+    return 1 if totals.failed else 0
 
 
 if __name__ == "__main__":
