@@ -131,9 +131,7 @@ async def soak(arguments, root):
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description="See docs/faults.md.")
-    parser.add_argument(
-        "--binary", type=Path, required=True, metavar="FILE", help="test this, and build none"
-    )
+    parser.add_argument("--binary", type=Path, metavar="FILE", help="test this, and build none")
     parser.add_argument("--guests", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--steps", type=int, default=1_000_000, metavar="N", help="default: 1,000,000")
     arguments = parser.parse_args()

@@ -128,9 +128,7 @@ def perform_all(shared, arguments, totals):
 
 def parse():
     parser = argparse.ArgumentParser(prog="scripts/faults", description="See docs/faults.md.")
-    parser.add_argument(
-        "--binary", type=Path, required=True, metavar="FILE", help="test this, and build none"
-    )
+    parser.add_argument("--binary", type=Path, metavar="FILE", help="test this, and build none")
     parser.add_argument("--guests", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--database", choices=DATABASES, help="default: both")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), metavar="N")
