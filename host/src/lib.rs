@@ -39,6 +39,9 @@ mod model;
 
 mod error;
 
+#[cfg(test)]
+mod fuzz;
+
 pub use api::{
     AddOptions, Added, ApproveOptions, AuditHead, Backup, Comparison, Credential, Finding, Graph, Health,
     Identity, MAX_EVENTS, MissingGrant, NewToken, NewTool, Node, PlanSource, PolicyView, Position, Ranked,

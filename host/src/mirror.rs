@@ -20,15 +20,24 @@ pub enum Entry {
     Directory(Vec<String>),
 }
 
+/// A step can move one deep folder into another, and no worker may stop for that.
+fn failure(run: &str, path: &Path, cause: io::Error) -> Error {
+    if cause.kind() != io::ErrorKind::InvalidFilename {
+        return Error::home(path, cause);
+    }
+    Error::new(Code::PublishFailed, format!("the workspace of run {run} has a path that is too long to copy"))
+        .hint("cancel and delete the run")
+}
+
 /// Stores what the folder now has at and under these paths, none of which lies under another. No link is followed.
 pub fn store(sink: &mut dyn BlobSink, run: &str, root: &Path, paths: Vec<String>) -> Result<Update> {
     let mut nodes = Vec::new();
     for start in paths.iter().map(|path| root.join(path)).filter(|start| start.symlink_metadata().is_ok()) {
         let entries = walkdir::WalkDir::new(&start).follow_root_links(false).into_iter();
         for entry in entries.filter_entry(|entry| !is_staging(&entry.file_name().to_string_lossy())) {
-            let entry = entry.map_err(|cause| Error::home(&start, cause.into()))?;
+            let entry = entry.map_err(|cause| failure(run, &start, cause.into()))?;
             let (path, kind) = (entry.path(), entry.file_type());
-            let failed = |cause| Error::home(path, cause);
+            let failed = |cause| failure(run, path, cause);
             let node = if kind.is_file() {
                 let (mut file, blob) = (
                     File::open(path).map_err(failed)?,
@@ -51,7 +60,7 @@ pub fn store(sink: &mut dyn BlobSink, run: &str, root: &Path, paths: Vec<String>
 
 /// Makes a folder that has the run's files and nothing else, durably.
 pub fn fetch(tx: &Tx<'_>, run: &RunRef, root: &Path) -> Result<()> {
-    let failed = |cause| Error::home(root, cause);
+    let failed = |cause| failure(&run.id, root, cause);
     remove(root).and_then(|()| private_directory(root)).map_err(failed)?;
     let (mut directories, mut is_empty) = (vec![String::new()], true);
     while let Some(directory) = directories.pop() {

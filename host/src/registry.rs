@@ -30,8 +30,8 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(outside: Arc<Outside>) -> Result<Self> {
-        Ok(Self { outside, sandbox: Sandbox::new()?, loaded: Mutex::default() })
+    pub fn new(outside: Arc<Outside>, concurrency: u32) -> Result<Self> {
+        Ok(Self { outside, sandbox: Sandbox::new(concurrency)?, loaded: Mutex::default() })
     }
 
     /// Compiles and stores a module. Doing so again mends its files. This blocks.

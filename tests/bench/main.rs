@@ -1,38 +1,70 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` explains it.
 
+mod doors;
+mod floor;
+mod history;
 mod peers;
+mod race;
 mod rig;
 mod scripts;
-mod workloads;
+mod shop;
+mod sizes;
+mod waiting;
 
 use std::path::PathBuf;
 
-use clap::Parser;
-
-use self::rig::Rig;
-use self::workloads::{Figure, WORKLOADS};
+use clap::{Parser, ValueEnum};
 
 /// The binary's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Table {
+    /// Beside the peers, through `stepwell serve`
+    Race,
+    /// The same with a sync that takes 5 ms
+    SlowSync,
+    /// The same on PostgreSQL
+    Postgres,
+    /// A whole `stepwell run`, beside a process that only runs the module
+    Command,
+    /// Each feature through each interface, at two sizes
+    Sizes,
+    /// Looking at runs in a ledger of a thousand, and of a million
+    History,
+    /// Many runs that wait for a signal, and many steps that wait for a server
+    Waiting,
+    Scripts,
+}
+
 #[derive(Parser)]
-struct Options {
-    /// Only these workloads
-    workloads: Vec<String>,
-    /// Where the guests `noop` and `probe` are built
+#[command(name = "scripts/bench")]
+pub struct Options {
+    #[arg(default_values = ["race", "slow-sync", "postgres"])]
+    tables: Vec<Table>,
+    /// Only the rows whose names have one of these
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<String>,
+    /// Measure Stepwell alone
     #[arg(long)]
-    guests: PathBuf,
-    /// Where the homes go; keep it on the disk that the peers use, and not on tmpfs
-    #[arg(long)]
-    data: PathBuf,
-    /// A program that takes `PEER WORKLOAD`, and prints the peer's figures as JSON
-    #[arg(long)]
-    peers: Option<PathBuf>,
+    no_peers: bool,
     #[arg(long, default_value_t = 3)]
     repeats: usize,
+    /// Where the guests `noop` and `probe` are built
+    #[arg(long, hide = true)]
+    guests: PathBuf,
+    /// Where the homes go. It is on the disk that the peers use.
+    #[arg(long, hide = true)]
+    data: PathBuf,
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+impl Options {
+    fn wants(&self, row: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|word| row.contains(word))
+    }
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -40,35 +72,43 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-fn main() {
-    let options = Options::parse();
+/// With about three digits that matter.
+fn rounded(value: f64) -> String {
+    format!("{value:.*}", (2 - value.abs().max(0.001).log10().floor() as i32).max(0) as usize)
+}
 
-    println!("| Workload | Stepwell | Peers | Ratio to the best |\n| --- | --- | --- | --- |");
-    for (name, workload) in WORKLOADS
-        .iter()
-        .filter(|(name, _)| options.workloads.is_empty() || options.workloads.iter().any(|one| one == name))
-    {
-        let measure = || {
-            let runtime = tokio::runtime::Runtime::new().expect("a runtime starts");
-            runtime.block_on(async { workload(Rig::start(&options.data, &options.guests).await).await })
-        };
-        let repeats: Vec<Vec<Figure>> = std::iter::repeat_with(measure).take(options.repeats).collect();
-        for (at, figure) in repeats[0].iter().enumerate() {
-            let ours = median(repeats.iter().map(|figures| figures[at].value).collect());
-            let theirs = options
-                .peers
-                .as_deref()
-                .zip(figure.peers_field)
-                .map(|(run, field)| peers::measure(run, name, field, options.repeats));
-            let (listed, ratio) = theirs
-                .map(|theirs| peers::compare(ours, &theirs, figure.unit.ends_with("/s")))
-                .unwrap_or_default();
-            println!(
-                "| `{name}`{} | {ours:.*} {} | {listed} | {ratio} |",
-                figure.label,
-                if ours < 100.0 { 2 } else { 0 },
-                figure.unit
-            );
-        }
+fn header(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), " --- |".repeat(columns.len()));
+}
+
+fn main() {
+    if let Some(code) = std::env::var_os(floor::VARIABLE) {
+        return floor::run(code.as_ref());
+    }
+    let options = Options::parse();
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: files.maximum, ..files },
+    )
+    .unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    for table in &options.tables {
+        runtime.block_on(async {
+            match table {
+                Table::Race => race::table(&options, rig::Setup::default()).await,
+                Table::SlowSync => {
+                    race::table(&options, rig::Setup { sync_ms: Some(5), ..Default::default() }).await
+                }
+                Table::Postgres => {
+                    race::table(&options, rig::Setup { postgres: true, ..Default::default() }).await
+                }
+                Table::Command => floor::table(&options),
+                Table::Sizes => sizes::table(&options).await,
+                Table::History => history::table(&options).await,
+                Table::Waiting => waiting::table(&options).await,
+                Table::Scripts => scripts::table(&options).await,
+            }
+        });
     }
 }

@@ -1,72 +1,232 @@
-//! A fresh home with default settings, a worker that is warm, and a server to send effects to.
+//! A fresh home with default settings, and `stepwell serve` on it.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::SendRequest;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stepwell::{AddOptions, Format, PlanSource, RunRef, Status, Stepwell, Submission, Worker};
 use tempfile::TempDir;
 
+use crate::Options;
+use crate::shop::Shop;
+
+#[derive(Clone, Copy, Default)]
+pub struct Setup {
+    pub postgres: bool,
+    /// Syncs are counted, and each takes this much longer.
+    pub sync_ms: Option<u32>,
+    pub config: &'static str,
+}
+
+pub struct Home {
+    pub folder: TempDir,
+    pub shop: Shop,
+    pub guests: PathBuf,
+    setup: Setup,
+}
+
+impl Home {
+    /// It has a policy and its settings, and nothing else.
+    pub fn new(options: &Options, setup: Setup) -> Self {
+        std::fs::create_dir_all(&options.data).unwrap();
+        let folder = tempfile::tempdir_in(options.data.canonicalize().unwrap()).unwrap();
+        let this = Self { folder, shop: Shop::open(), guests: options.guests.clone(), setup };
+        let (url, data) = (&this.shop.url, this.path("data"));
+        let policy = format!(
+            "[allow]\nhttp = [{{ url = '{url}', methods = ['GET', 'POST'], resend = 'keyed' }}]\ndirs = [{{ path = {data:?}, write = true }}]"
+        );
+        let database =
+            if setup.postgres { format!("database = '{}'\n", new_database()) } else { String::new() };
+        [this.path("home"), data].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+        std::fs::write(this.path("home/policy.toml"), policy).unwrap();
+        std::fs::write(this.path("home/config.toml"), database + setup.config).unwrap();
+        if setup.sync_ms.is_some() {
+            let source = Path::new(crate::peers::FOLDER).join("slow_sync.c");
+            succeed(
+                Command::new("cc")
+                    .args(["-O2", "-shared", "-fPIC", "-o"])
+                    .arg(this.path("slow.so"))
+                    .arg(source),
+            );
+        }
+        this
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_stepwell"));
+        command.current_dir(&self.folder).env("STEPWELL_HOME", self.path("home")).args(line.split(' '));
+        command
+    }
+
+    pub fn register(&self, name: &str) {
+        succeed(
+            self.command("module add --name").arg(name).arg(self.guests.join(name).with_extension("wasm")),
+        );
+    }
+
+    pub fn syncs(&self) -> f64 {
+        self.path("syncs").metadata().map_or(0.0, |file| file.len() as f64)
+    }
+}
+
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{command:?}: {:.2000}",
+        String::from_utf8_lossy(&[output.stderr, output.stdout].concat())
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn new_database() -> String {
+    let (server, name) =
+        (std::env::var("STEPWELL_TEST_DATABASE").unwrap(), format!("bench_{}", rand::random::<u64>()));
+    succeed(Command::new("psql").args([
+        &server,
+        "-c",
+        &format!("CREATE DATABASE {name}"),
+        "-c",
+        "CHECKPOINT",
+    ]));
+    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
+}
+
 pub struct Rig {
-    pub stepwell: Stepwell,
-    pub directory: TempDir,
-    pub url: String,
-    pub posts: Arc<AtomicUsize>,
-    worker: Arc<Worker>,
+    server: Child,
+    address: String,
+    token: String,
+    idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    pub home: Home,
 }
 
 impl Rig {
-    pub async fn start(data: &Path, guests: &Path) -> Arc<Self> {
-        std::fs::create_dir_all(data).unwrap();
-        let directory = tempfile::tempdir_in(data.canonicalize().unwrap()).unwrap();
-        let stepwell = Stepwell::open(directory.path().join("home")).unwrap();
-        for name in ["noop", "probe"] {
-            let wasm = std::fs::read(guests.join(name).with_extension("wasm")).unwrap();
-            stepwell.add_module(name.parse().unwrap(), wasm, AddOptions::default()).await.unwrap();
-        }
-        let (url, posts) = serve();
-        let policy = format!("[allow]\nhttp = [{{ url = '{url}', methods = ['POST'] }}]");
-        std::fs::write(stepwell.home_path().join("policy.toml"), policy).unwrap();
-        let worker = Arc::new(stepwell.worker(Stepwell::DEFAULT_LEASE).await.unwrap());
-        let working = worker.clone();
-        tokio::spawn(async move { working.work().await.unwrap() });
-        let rig = Arc::new(Self { stepwell, directory, url, posts, worker });
+    /// With the guests registered, and warm as the peers are.
+    pub async fn warm(options: &Options, setup: Setup) -> Self {
+        let home = Home::new(options, setup);
+        ["noop", "probe"].iter().for_each(|name| home.register(name));
+        let rig = Self::start(home);
         for _ in 0..20 {
-            rig.complete(chain_of(1, &noop_step())).await;
+            rig.complete(&chain_of(1, &noop_step())).await;
         }
+        tokio::time::sleep(Duration::from_secs(2)).await;
         rig
     }
 
-    pub fn stop_worker(&self) {
-        self.worker.stop();
+    pub fn start(home: Home) -> Self {
+        let token = succeed(&mut home.command("token add bench --role operator")).trim().to_owned();
+        let (server, address) = serve(&home);
+        Self { server, address, token, idle: Mutex::default(), home }
     }
 
-    /// The plan is parsed and checked here, as for any caller.
-    pub async fn submit(&self, plan: String) -> RunRef {
-        self.stepwell
-            .submit(PlanSource::text(plan, Format::Json).unwrap(), Submission::default())
-            .await
-            .unwrap()
+    pub fn kill(&mut self) {
+        self.server.kill().and_then(|()| self.server.wait()).unwrap();
+        self.idle.lock().clear();
     }
 
-    /// Seconds from submission until the run's success is on disk.
-    pub async fn complete(&self, plan: String) -> f64 {
-        let began = Instant::now();
-        let run = self.submit(plan).await;
-        let status = self.stepwell.wait(&run).await.unwrap();
+    pub fn restart(&mut self) {
+        (self.server, self.address) = serve(&self.home);
+    }
+
+    pub async fn request(&self, method: &str, target: &str, body: impl Into<Bytes>) -> Bytes {
+        let idle = self.idle.lock().pop().filter(|sender| !sender.is_closed());
+        let mut sender = match idle {
+            Some(sender) => sender,
+            None => {
+                let stream = tokio::net::TcpStream::connect(&self.address).await.unwrap();
+                stream.set_nodelay(true).unwrap();
+                let (sender, driver) =
+                    hyper::client::conn::http1::handshake(hyper_util::rt::TokioIo::new(stream))
+                        .await
+                        .unwrap();
+                tokio::spawn(driver);
+                sender
+            }
+        };
+        let request = http::Request::builder().method(method).uri(target).header("host", &self.address);
+        let request = request
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("content-type", "application/json");
+        let request = request
+            .header("accept", "application/json, text/event-stream")
+            .body(Full::new(body.into()))
+            .unwrap();
+        sender.ready().await.unwrap();
+        let (head, body) = sender.send_request(request).await.unwrap().into_parts();
+        let bytes = body.collect().await.unwrap().to_bytes();
+        assert!(head.status.is_success(), "{target}: {:.500}", String::from_utf8_lossy(&bytes));
+        self.idle.lock().push(sender);
+        bytes
+    }
+
+    /// Seconds from submission until the whole result has come, which is after its sync.
+    pub async fn complete(&self, plan: &str) -> f64 {
+        let (body, began) = (format!(r#"{{"plan":{plan}}}"#), Instant::now());
+        let run = self.request("POST", "/v1/runs?wait=true", body).await;
         let seconds = began.elapsed().as_secs_f64();
-        assert_eq!(status, Status::Succeeded, "{:?}", self.stepwell.show(&run).await.unwrap().error);
+        assert_succeeded(&run);
         seconds
     }
+
+    /// Returns the run's id.
+    pub async fn submit(&self, plan: &str) -> String {
+        let run: Value =
+            serde_json::from_slice(&self.request("POST", "/v1/runs", format!(r#"{{"plan":{plan}}}"#)).await)
+                .unwrap();
+        run["id"].as_str().unwrap().into()
+    }
+
+    /// A figure of the server's in a file of `/proc`, such as `Pss` in `smaps_rollup`.
+    pub fn mib(&self, file: &str, name: &str) -> f64 {
+        let text = self.proc(file);
+        let kib = text.lines().find_map(|line| {
+            line.strip_prefix(name)?.strip_prefix(':')?.trim().strip_suffix(" kB")?.parse::<f64>().ok()
+        });
+        kib.unwrap() / 1024.0
+    }
+
+    pub fn proc(&self, file: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{file}", self.server.id())).unwrap()
+    }
+}
+
+/// A run's own status is the first in its JSON.
+pub fn assert_succeeded(run: &[u8]) {
+    let status = memchr::memmem::find(run, br#""status":"#).map(|at| &run[at..]);
+    assert!(
+        status.is_some_and(|status| status.starts_with(br#""status":"succeeded""#)),
+        "{:.3000}",
+        String::from_utf8_lossy(run)
+    );
+}
+
+fn serve(home: &Home) -> (Child, String) {
+    let mut command = home.command("serve --listen 127.0.0.1:0");
+    if let Some(millis) = home.setup.sync_ms {
+        command
+            .env("LD_PRELOAD", home.path("slow.so"))
+            .env("SLOW_SYNC_MS", millis.to_string())
+            .env("SYNC_COUNT_FILE", home.path("syncs"));
+    }
+    let mut server =
+        command.stdout(Stdio::piped()).stderr(File::create(home.path("log")).unwrap()).spawn().unwrap();
+    let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (server, url.trim_start_matches("http://").into())
 }
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        self.stop_worker();
+        self.kill();
     }
 }
 
@@ -74,42 +234,20 @@ pub fn noop_step() -> Value {
     json!({ "module": "noop", "input": "1" })
 }
 
+pub fn post_step(url: &str, resend: &str) -> Value {
+    let grants = json!({ "http": [{ "url": url, "methods": ["POST"], "resend": resend }] });
+    json!({ "module": "http", "input": { "method": "POST", "url": url, "body": "effect" }, "grants": grants })
+}
+
 pub fn chain_of(count: usize, step: &Value) -> String {
+    plan_of(count, |_| step.clone())
+}
+
+pub fn plan_of(count: usize, step: impl Fn(usize) -> Value) -> String {
     let numbered = |number| {
-        let mut step = step.clone();
+        let mut step = step(number);
         step["id"] = format!("s{number}").into();
         step
     };
     json!({ "name": "bench", "steps": (0..count).map(numbered).collect::<Value>() }).to_string()
-}
-
-/// Answers every request at once, and counts them.
-fn serve() -> (String, Arc<AtomicUsize>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, posts) = (format!("http://{}/", listener.local_addr().unwrap()), Arc::new(AtomicUsize::new(0)));
-    let counted = posts.clone();
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let counted = counted.clone();
-            std::thread::spawn(move || answer(&stream, &counted));
-        }
-    });
-    (url, posts)
-}
-
-fn answer(mut stream: &TcpStream, posts: &AtomicUsize) -> std::io::Result<()> {
-    let (mut reader, mut line, mut length) = (BufReader::new(stream), String::new(), 0);
-    while reader.read_line(&mut line)? > 0 {
-        length = line
-            .strip_prefix("content-length: ")
-            .and_then(|value| value.trim().parse().ok())
-            .unwrap_or(length);
-        if line == "\r\n" {
-            std::io::copy(&mut reader.by_ref().take(length), &mut std::io::sink())?;
-            posts.fetch_add(1, Ordering::Relaxed);
-            stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")?;
-        }
-        line.clear();
-    }
-    Ok(())
 }

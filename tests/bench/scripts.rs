@@ -2,21 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stepwell::AddOptions;
+
 use stepwell::authoring::Runtime;
 
-use crate::rig::{Rig, chain_of};
-use crate::workloads::{Figure, figure};
+use crate::rig::{Rig, Setup, chain_of};
+use crate::{Options, header, rounded};
 
 /// The tests keep their toolchains here too.
 const KEPT: &str = env!("CARGO_TARGET_TMPDIR");
 const WIT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/wit/step.wit");
 
-pub async fn scripts(rig: Arc<Rig>) -> Vec<Figure> {
-    let mut figures = Vec::new();
+pub async fn table(options: &Options) {
+    let rig = Rig::warm(options, Setup::default()).await;
+    header(&["Script", "A step, ms", "Floor, ms", "Ratio"]);
     for (runtime, scripts) in [
         (Runtime::Python, &[("script", "def main(input): return input")][..]),
         (
@@ -30,23 +30,22 @@ pub async fn scripts(rig: Arc<Rig>) -> Vec<Figure> {
         let name = runtime.name();
         let runner = runtime.build(Path::new(KEPT)).await.unwrap();
         for (name, wasm) in [(name.clone(), runner), ("floor".parse().unwrap(), floor(runtime))] {
-            rig.stepwell.add_module(name, wasm, AddOptions::default()).await.unwrap();
+            rig.request("PUT", &format!("/v1/modules/{name}?yes=true"), wasm).await;
         }
         let floor = step_ms(&rig, json!({ "module": "floor" })).await;
-        figures.push(figure(format!(", {name} floor"), floor, "ms a step"));
+
         for (label, script) in scripts {
             let time = step_ms(&rig, json!({ "module": name, "script": script })).await;
-            figures.push(figure(format!(", {name} {label}"), time, "ms a step"));
+            println!("| {name} {label} | {} | {} | {:.1}x |", rounded(time), rounded(floor), time / floor);
         }
     }
-    figures
 }
 
 async fn step_ms(rig: &Rig, mut step: Value) -> f64 {
     step["input"] = json!({ "a": 1 });
-    rig.complete(chain_of(10, &step)).await;
+    rig.complete(&chain_of(10, &step)).await;
     // Seconds for a thousand are milliseconds for one.
-    rig.complete(chain_of(1000, &step)).await
+    rig.complete(&chain_of(1000, &step)).await
 }
 
 fn floor(runtime: Runtime) -> Vec<u8> {

@@ -63,7 +63,7 @@ fn a_kill_at_any_removal_leaves_all_or_none() {
 
 #[test]
 fn a_kill_at_any_sync_or_new_directory_leaves_all_or_none() {
-    let published = [kill_at_each("fsync"), kill_at_each("mkdirat")].concat();
+    let published = [kill_at_each("fsync"), kill_at_each("fdatasync"), kill_at_each("mkdirat")].concat();
     assert!(published.contains(&true) && published.contains(&false), "{published:?}");
 }
 

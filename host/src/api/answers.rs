@@ -115,7 +115,7 @@ impl Stepwell {
                 return Ok(());
             }
             let entries = policy.entries_for(&*tx.plan_of(run)?, &approval.grants);
-            let alone = namespace == Name::default_namespace() && tx.tokens()?.iter().all(|token| token.namespace == namespace);
+            let alone = namespace == Name::default_namespace() && tx.tokens()?.iter().all(|token| token.namespace == namespace && !token.all_namespaces);
             let text = outside.policy.add_entries(tx.accepted_policy()?.as_deref(), &namespace, alone, &entries)?;
             tx.accept_policy(&text)?;
             let detail = json!({ "run": run.id, "entries": entries, "accepted": Digest::of(&text) });
@@ -163,9 +163,14 @@ impl Stepwell {
     }
 
     /// Lets a diverged step make new effects without first repeating those that are recorded, which it returns.
-    pub async fn accept_divergence(&self, run: &RunRef, step: String) -> Result<Vec<String>> {
+    pub async fn accept_divergence(
+        &self,
+        run: &RunRef,
+        step: String,
+        id: Option<String>,
+    ) -> Result<Vec<String>> {
         self.on_run(Action::Resolve, run, move |tx, warrant, run| {
-            let effects = tx.accept_divergence(run, &step)?;
+            let effects = tx.accept_divergence(run, &step, id.as_deref())?;
             warrant
                 .record(tx, "accept-divergence", &run.id, json!({ "step": step, "effects": effects.len() }))
                 .map(|()| effects)

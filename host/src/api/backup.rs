@@ -233,7 +233,10 @@ impl Stepwell {
                 Ok(to.load()?.runs)
             });
             match moved {
-                Ok(runs) => home.set_database(&url).map(|()| runs),
+                Ok(runs) => {
+                    this.ledger().write(Commit::Synced, |tx| tx.mark_arrived()).wait()?;
+                    home.set_database(&url).map(|()| runs)
+                }
                 Err(error) if target.read(|to| to.came_with(&ticket)) == Ok(false) => {
                     mark(None).and(Err(error))
                 }

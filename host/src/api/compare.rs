@@ -82,8 +82,12 @@ impl Stepwell {
         let rank = move |tx: &Tx<'_>| {
             let mut runs = asked.runs.clone();
             if runs.is_empty() {
-                runs = tx.runs_to_compare(&namespace, asked.plan.as_deref(), &asked.tags)?;
-                runs.truncate(asked.most.map_or(usize::MAX, |most| most as usize));
+                runs = tx.runs_to_compare(
+                    &namespace,
+                    asked.plan.as_deref(),
+                    &asked.tags,
+                    asked.most.map_or(usize::MAX, |most| most as usize),
+                )?;
             }
             let ranked = runs.iter().map(|run| {
                 let metrics = tx.metrics_of(run)?;

@@ -65,7 +65,7 @@ struct Core {
 }
 
 impl Stepwell {
-    pub const DEFAULT_LEASE: Span = crate::model::units::DEFAULT_LEASE;
+    pub const DEFAULT_LEASE: Span = Span::secs(15);
 
     /// Opens `$STEPWELL_HOME`, or else the user's default home.
     pub fn open_default() -> Result<Self> {
@@ -156,7 +156,13 @@ impl Stepwell {
     }
 
     fn registry(&self) -> Result<Arc<Registry>> {
-        self.core.registry.get_or_init(|| Registry::new(self.core.outside.clone()).map(Arc::new)).clone()
+        self.core
+            .registry
+            .get_or_init(|| {
+                Registry::new(self.core.outside.clone(), self.core.config.concurrency.get().into())
+                    .map(Arc::new)
+            })
+            .clone()
     }
 }
 

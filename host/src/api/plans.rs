@@ -10,7 +10,7 @@ use super::source::PlanSource;
 use super::workspace::InputFiles;
 use crate::error::{Blame, Code, Error, Result};
 use crate::home::expand;
-use crate::ledger::{Commit, NewRun, RunRef, StoredPlan, Submitted, Tx, WorkerId};
+use crate::ledger::{Commit, ELSEWHERE, NewRun, Rest, RunRef, StoredPlan, Submitted, Tx, WorkerId};
 use crate::model::authority::Clearance;
 use crate::model::check::{Contract, World};
 
@@ -20,9 +20,6 @@ use crate::model::names::{Digest, ModuleRef, Name, Pin};
 use crate::model::plan::{MAX_KEY_BYTES, label};
 use crate::model::policy::Ask;
 use crate::worker::Worker;
-
-/// A caller that is no worker. Nothing shows whether it is alive.
-const ELSEWHERE: WorkerId = -1;
 
 /// What a caller that will report the result wants of an earlier run of the same plan and inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -101,18 +98,35 @@ impl Stepwell {
 
     /// Queues a run for any worker. Only a key makes this find an earlier one.
     pub async fn submit(&self, source: PlanSource, submission: Submission) -> Result<RunRef> {
-        Ok(self.enter(source, submission, None, true).await?.0)
+        Ok(self.enter(source, submission, None, true, Commit::Synced).await?.run)
     }
 
-    /// As [`Self::submit`], and says how it came by the run. With `rerun`, an earlier run is looked for as by
-    /// [`Self::start`], for a caller in another process.
+    /// As [`Self::submit`], and shows the run once it has ended or needs a person, or as it is when `patience` ends. With
+    /// `rerun`, an earlier run is looked for as by [`Self::start`], for a caller in another process.
     pub async fn enqueue(
         &self,
         source: PlanSource,
         submission: Submission,
         rerun: Option<Rerun>,
-    ) -> Result<(RunRef, Submitted)> {
-        self.enter(source, submission, rerun.map(|_| ELSEWHERE), rerun != Some(Rerun::Continue)).await
+        patience: Option<impl Future<Output = ()>>,
+    ) -> Result<(crate::RunView, Submitted)> {
+        // A caller that waits is told nothing yet, so its run can share the sync of its first steps.
+        let commit = if patience.is_some() { Commit::Unsynced } else { Commit::Synced };
+        let entered =
+            self.enter(source, submission, rerun.map(|_| ELSEWHERE), rerun != Some(Rerun::Continue), commit);
+        let Entered { run, how, mut rest, is_active, syncs } = entered.await?;
+        if let Some(patience) = patience.filter(|_| is_active) {
+            let wait = async {
+                self.next_look(&mut rest).await;
+                self.wait_for(&run, rest).await
+            };
+            tokio::select! {
+                waited = wait => drop(waited.map_err(|error| submitted(&run, error))?),
+                () = patience => {}
+            }
+        }
+        self.ledger().sync_since(syncs).await?;
+        Ok((self.show(&run).await.map_err(|error| submitted(&run, error))?, how))
     }
 
     /// As [`Self::submit`], for a caller that will work and wait. Unless `new`, an earlier run of the same
@@ -124,7 +138,9 @@ impl Stepwell {
         new: bool,
         caller: &Worker,
     ) -> Result<(RunRef, Submitted)> {
-        self.enter(source, submission, Some(caller.id()), new).await
+        self.enter(source, submission, Some(caller.id()), new, Commit::Synced)
+            .await
+            .map(|entered| (entered.run, entered.how))
     }
 
     async fn enter(
@@ -133,7 +149,8 @@ impl Stepwell {
         given: Submission,
         caller: Option<WorkerId>,
         fresh: bool,
-    ) -> Result<(RunRef, Submitted)> {
+        commit: Commit,
+    ) -> Result<Entered> {
         self.admit(Clearance::Agent)?;
         let key = given.key.clone();
         let (run, copies) = match self.new_run(source, given).await {
@@ -143,16 +160,17 @@ impl Stepwell {
         let run = NewRun { caller, fresh, ..run };
         // A caller that asks again under its key must get its run, however full the queue is.
         let refusal = if self.bearer.is_some() { self.take_place().await.err() } else { None };
-        let submit = move |tx: &Tx<'_>| match (tx.submit(&run)?, refusal) {
-            ((_, Submitted::Started), Some(refusal)) => Err(refusal),
-            // Here, since the caller may stop waiting before the answer comes.
-            (started @ (_, Submitted::Started), None) => {
+        let submit = move |tx: &Tx<'_>| {
+            let (new, (run, how)) = (&run, tx.submit(&run)?);
+            if how == Submitted::Started {
+                refusal.map_or(Ok(()), Err)?;
+                // Here, since the caller may stop waiting before the answer comes.
                 copies.keep();
-                Ok(started)
             }
-            (submitted, _) => Ok(submitted),
+            let is_active = if how == Submitted::Started { new.asks.is_empty() } else { tx.is_active(&run)? };
+            Ok(Entered { rest: tx.watch(&run), run, how, is_active, syncs: tx.syncs() })
         };
-        self.ledger().write(Commit::Synced, submit).await
+        self.ledger().write(commit, submit).await
     }
 
     /// A caller that asks again must not take a refusal to mean that nothing ever ran.
@@ -241,10 +259,26 @@ impl Stepwell {
                 _ => error,
             })?;
             let asks = if this.is_rehearsal() { Vec::new() } else { policy.review(&plan)? };
-            Ok((StoredPlan::new(plan), asks))
+            // A module whose schema could not be read was not checked.
+            tx.still_reads().map(|()| (StoredPlan::new(plan), asks))
         };
         if is_small { self.ledger().glance(prepare).await } else { self.ledger().read(prepare).await }
     }
+}
+
+struct Entered {
+    run: RunRef,
+    how: Submitted,
+    rest: Rest,
+    is_active: bool,
+    syncs: u64,
+}
+
+/// A fault after a run has started must not pass for a refusal.
+fn submitted(run: &RunRef, error: Error) -> Error {
+    error
+        .at(format_args!("run {} was submitted, but cannot be shown", run.id))
+        .hint("do not submit it again; ask for it by its id")
 }
 
 /// Works out `.` and `..` without looking at the disk.
@@ -286,8 +320,7 @@ impl World for Surroundings<'_> {
 
     fn contract(&mut self, module: &Pin) -> Option<&Contract> {
         let load = || {
-            let module =
-                self.tx.module(module.digest).inspect_err(|error| self.refused = Some(error.code)).ok()?;
+            let module = self.tx.module(module.digest).ok()?;
             let input = module.manifest.and_then(|manifest| Schema::compile(&manifest.input?).ok());
             Some(Contract {
                 input,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Stepwell;
 use crate::error::Result;
 use crate::ledger::views::{Activity, Attention, RunSummary, RunView};
-use crate::ledger::{Commit, Event, RunRef, Tx};
+use crate::ledger::{Commit, Event, Rest, RunRef, Tx};
 use crate::model::authority::Clearance;
 use crate::model::names::Name;
 
@@ -17,8 +17,8 @@ use crate::worker::Worker;
 
 /// In one answer of [`Stepwell::events`].
 pub const MAX_EVENTS: usize = 256;
-/// How often a waiter looks for what workers of other processes did.
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How often a waiter looks for what workers of other processes did, unless and if it is told of that.
+const LOOK_EVERY: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
 
 /// How far a run has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,27 +108,42 @@ impl Stepwell {
     }
 
     pub async fn show(&self, run: &RunRef) -> Result<RunView> {
-        self.read(run, |tx, run| tx.show(run)).await
+        let small = run.clone();
+        match self
+            .ledger()
+            .glance(move |tx| tx.is_small(&small)?.then(|| tx.show(&small)).transpose())
+            .await?
+        {
+            Some(view) => Ok(view),
+            None => self.read(run, |tx, run| tx.show(run)).await,
+        }
     }
 
     /// Whether it moves on without a person, given workers, time and signals.
     pub async fn is_active(&self, run: &RunRef) -> Result<bool> {
-        self.change(Commit::Nothing, run, |tx, run| tx.is_active(run)).await
+        let run = run.clone();
+        self.ledger().glance(move |tx| tx.is_active(&run)).await
     }
 
     /// Waits until the run has ended or needs a person. Some worker must be working on it.
     pub async fn wait(&self, run: &RunRef) -> Result<Status> {
-        let at_rest = self.ledger().signals().at_rest(run);
+        self.wait_for(run, self.ledger().signals().at_rest(run)).await
+    }
+
+    pub(super) async fn wait_for(&self, run: &RunRef, mut rest: Rest) -> Result<Status> {
         loop {
-            let woken = at_rest.notified();
-            let (active, status) = self
-                .change(Commit::Nothing, run, |tx, run| Ok((tx.is_active(run)?, tx.status(run)?)))
-                .await?;
-            if !active {
-                return Ok(status);
+            let run = run.clone();
+            match self.ledger().glance(move |tx| Ok((tx.is_active(&run)?, tx.status(&run)?))).await {
+                Ok((false, status)) => return Ok(status),
+                Err(error) if error.code != crate::Code::LedgerInterrupted => return Err(error),
+                _ => self.next_look(&mut rest).await,
             }
-            let _time_to_look = tokio::time::timeout(LOOK_EVERY, woken).await;
         }
+    }
+
+    pub(super) async fn next_look(&self, rest: &mut Rest) {
+        let _time_to_look =
+            tokio::time::timeout(LOOK_EVERY[usize::from(self.ledger().is_heard())], rest.reached()).await;
     }
 
     /// The next few of a run's events, after the one with the id `after`.

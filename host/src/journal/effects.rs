@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::way::{Outcome, Permit, Ready};
 use super::{Exchange, Journal, Past, needs_approval};
 use crate::error::{Blame, Code, Error, Result};
-use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey};
+use crate::ledger::{Commit, EffectId, Intent, Receipt, SentKey, Tx};
 use crate::model::effect::{Answer, Call, CallId, EffectStatus, encode};
 
 /// An effect that starts at the end of the attempt's time still gets this long, or it would be in doubt for nothing.
@@ -133,15 +133,19 @@ impl Journal {
         }))
     }
 
-    /// The guest waits for this, so it never acts on an answer that a crash of this process would lose.
-    /// The next synced commit covers it against a crash of the machine, which keeps an effect at one sync.
+    /// An answer shares the commit of whatever follows it, which keeps an effect at one commit. Nothing that the guest
+    /// does with it can leave sooner, and a crash before then leaves the effect in doubt, as one a moment earlier would.
+    /// A server's connection can be lost while this process goes on, so there the guest waits.
     async fn record(&self, row: EffectId, outcome: &Outcome) -> Result<()> {
-        let (lease, status, note) = (self.lease.clone(), outcome.status, outcome.note.clone());
+        let (ledger, lease, status, note) =
+            (&self.outside.ledger, self.lease.clone(), outcome.status, outcome.note.clone());
         let answer = (status == EffectStatus::Applied).then(|| encode(&outcome.answer));
-        self.outside
-            .ledger
-            .insist(Commit::Unsynced, move |tx| tx.record(&lease, row, status, &note, answer.as_deref()))
-            .await
+        let record = move |tx: &Tx<'_>| tx.record(&lease, row, status, &note, answer.as_deref());
+        if status == EffectStatus::Applied && !ledger.is_shared() {
+            drop(ledger.write(Commit::Deferred, record));
+            return Ok(());
+        }
+        ledger.insist(Commit::Unsynced, record).await
     }
 
     pub(super) async fn check_lease(&self) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::model::plan::Plan;
 use crate::model::state::{Move, Outlook, State, Stop};
 
 impl Tx<'_> {
-    /// Writes the result of a step that is done.
+    /// Writes the result of a step that is done. One whose claim is `unwritten` has no row yet.
     pub(super) fn complete(
         &self,
         run: &RunRow,
@@ -19,13 +19,23 @@ impl Tx<'_> {
         slot: Slot,
         state: State,
         success: &Success,
+        unwritten: Option<&Lease>,
     ) -> Result<()> {
         let files = (!success.files.changes.is_empty()).then_some(Json(&success.files));
         let metrics = (!success.metrics.is_empty()).then_some(Json(&success.metrics));
-        self.execute(
-            "UPDATE steps SET status = ?, progress = NULL, throttle = NULL, error = ?, reused_from = ?, metrics = ?, files = ?, output = ? WHERE id = ?",
-            params![state, success.error.as_ref().map(Json), success.reused_from, metrics, files, success.output, slot.key],
-        )?;
+        let error = success.error.as_ref().map(Json);
+        let result = params![state, error, success.reused_from, metrics, files, success.output, slot.key];
+        match unwritten {
+            None => self.execute(
+                "UPDATE steps SET status = ?, progress = NULL, throttle = NULL, error = ?, reused_from = ?, metrics = ?, files = ?, output = ? WHERE id = ?",
+                result,
+            )?,
+            Some(lease) => self.execute(
+                "INSERT INTO steps (status, error, reused_from, metrics, files, output, id, run, node, fence, attempts, attempt, owner, started_at)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?)",
+                &*[result, params![run.seq, slot.node, lease.fence, lease.attempt.as_bytes(), lease.worker, self.now.wall]].concat(),
+            )?,
+        }
         self.keep_metrics(slot, &success.metrics)?;
         let step = slot.step(plan);
         let did_work = state == State::Succeeded

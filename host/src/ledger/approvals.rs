@@ -78,6 +78,9 @@ impl Tx<'_> {
 
     pub fn approvals(&self, run: &RunRef) -> Result<Vec<Approval>> {
         let (row, plan) = (self.run_row(run.seq)?, self.plan_of(run)?);
+        if row.state == State::Succeeded {
+            return Ok(Vec::new());
+        }
         let waiting = self.slots_in(run.seq, State::AwaitingApproval)?;
         if row.asks && !waiting.is_empty() {
             let (Json::<Vec<Ask>>(grants), inputs, files): (_, String, String) =

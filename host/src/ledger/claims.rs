@@ -12,6 +12,7 @@ use indexmap::IndexSet;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::endings::Claim;
 use super::leases::{Carried, Lease, RunContext};
 use super::placement::ASIDE;
 use super::slots::{RunRow, RunSeq, Slot, StepKey};
@@ -30,6 +31,9 @@ pub enum Reach {
 
 row! {
     struct Due {
+        node: u32,
+        item: Option<u32>,
+        undoes: Option<StepKey>,
         state: State,
         fence: u32,
         kept: Option<State>,
@@ -96,6 +100,7 @@ impl Tx<'_> {
     pub fn claim(&self, worker: WorkerId, reach: &Reach, most: usize) -> Result<(Vec<Lease>, bool)> {
         let mut contexts: HashMap<RunSeq, Arc<RunContext>> = HashMap::new();
         let mut leases = Vec::new();
+        let was_queued = std::mem::take(&mut self.news.borrow_mut().queued);
         let mut due = self.due(reach, self.now.steady, most + 1)?;
         // Half of the time, so that whatever no turn reaches still comes up by its age.
         if due.len() > most && matches!(reach, Reach::All) && self.shared.in_turn.fetch_not(Ordering::Relaxed)
@@ -109,13 +114,17 @@ impl Tx<'_> {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(new) => new.insert(self.context(&run, reach)?).clone(),
             };
-            leases.extend(self.claim_one(worker, &run, context, self.slot(*key)?)?);
+            leases.extend(self.claim_one(worker, &run, context, *key)?);
         }
         if !leases.is_empty() {
             self.stay_enrolled(worker)?;
         }
         contexts.into_keys().try_for_each(|run| self.settle(run))?;
-        Ok((leases, due.len() > most))
+        let more = due.len() > most;
+        // If all that was queued is taken, nobody need be woken for it.
+        let news = &mut *self.news.borrow_mut();
+        news.queued |= was_queued && (more || news.timed || !matches!(reach, Reach::All));
+        Ok((leases, more))
     }
 
     fn claim_one(
@@ -123,12 +132,10 @@ impl Tx<'_> {
         worker: WorkerId,
         run: &RunRow,
         context: Arc<RunContext>,
-        slot: Slot,
+        key: StepKey,
     ) -> Result<Option<Lease>> {
-        let due: Due = self.one(
-            "SELECT status, fence, kept, finishing, journal IS NOT NULL, round, round_base, error, data, previous FROM steps WHERE id = ?",
-            [slot.key],
-        )?;
+        let due: Due = self.one( "SELECT node, item, undoes, status, fence, kept, finishing, journal IS NOT NULL, round, round_base, error, data, previous FROM steps WHERE id = ?", [key])?;
+        let slot = Slot { key, node: due.node, item: due.item, undoes: due.undoes };
         let is_committed = || -> Result<bool> { Ok(due.fence > 0 && self.has_committed(slot.key)?) };
         // An earlier step of this very claim may have stopped the run.
         let is_due = matches!(due.state, State::Pending | State::Sleeping);
@@ -170,7 +177,7 @@ impl Tx<'_> {
 
     /// If it may not, this also moves the step to where it belongs.
     fn may_start(&self, run: &RunRow, context: &RunContext, slot: Slot, due: &Due) -> Result<bool> {
-        let ready = run.ready(slot);
+        let ready = if due.finishing && run.parked { State::Paused } else { run.ready(slot) };
         if ready != State::Pending && !(due.finishing && ready == State::Cancelled) {
             self.put(slot.key, ready, 0)?;
         } else if let Some(kept) = due.kept {
@@ -194,14 +201,17 @@ impl Tx<'_> {
     }
 
     fn context(&self, run: &RunRow, reach: &Reach) -> Result<Arc<RunContext>> {
-        let (namespace, careful, Json(files)): (_, bool, _) =
-            self.one("SELECT namespace, careful, files FROM runs WHERE seq = ?", [run.seq])?;
+        let (namespace, careful, Json(files), has_inputs): (_, bool, _, bool) = self.one(
+            "SELECT namespace, careful, files, octet_length(inputs) > 2 FROM runs WHERE seq = ?",
+            [run.seq],
+        )?;
         let plan = self.plan(run.plan)?;
         let mut pipelined = !careful && !matches!(reach, Reach::Run(own) if own.seq != run.seq);
         for pin in plan.pins.values() {
             pipelined &= self.obstacle(Some(pin.digest))?.is_none();
         }
-        let (inputs, dry) = (self.inputs(run.seq, &run.id)?, run.dry);
+        let (inputs, dry) =
+            (if has_inputs { self.inputs(run.seq, &run.id)? } else { Arc::default() }, run.dry);
         Ok(Arc::new(RunContext {
             run: RunRef { seq: run.seq, id: run.id.clone() },
             namespace,
@@ -214,25 +224,28 @@ impl Tx<'_> {
     }
 
     /// Claims a step that has no row yet, for the worker that has just finished the only one that it needs.
-    pub(super) fn claim_follower(&self, run: &RunRow, lease: &Lease) -> Result<bool> {
+    pub(super) fn claim_follower(&self, run: &RunRow, lease: &Lease, claim: Claim) -> Result<bool> {
         if run.ready(lease.slot) != State::Pending
             || self.obstacle(lease.step().digest())?.is_some()
             || !self.may_follow(&lease.context, lease.step())?
         {
             return Ok(false);
         }
-        self.changes(
-            "INSERT INTO steps (id, run, node, status, fence, attempts, attempt, owner, started_at)
-             VALUES (?, ?, ?, 'running', ?, 1, ?, ?, ?) ON CONFLICT DO NOTHING",
-            params![
-                lease.key(),
-                run.seq,
-                lease.slot.node,
-                lease.fence,
-                lease.attempt.as_bytes(),
-                lease.worker,
-                self.now.wall
-            ],
-        )
+        let sql = "INSERT INTO steps (id, run, node, status, fence, attempts, attempt, owner, started_at)
+                   VALUES (?, ?, ?, 'running', ?, 1, ?, ?, ?) ON CONFLICT DO NOTHING";
+        let row = params![
+            lease.key(),
+            run.seq,
+            lease.slot.node,
+            lease.fence,
+            lease.attempt.as_bytes(),
+            lease.worker,
+            self.now.wall
+        ];
+        match claim {
+            Claim::IfNew => self.changes(sql, row),
+            Claim::New => self.execute(sql, row).map(|()| true),
+            Claim::Unwritten => Ok(true),
+        }
     }
 }

@@ -145,11 +145,12 @@ impl Tx<'_> {
         for slot in self.slots_in(run.seq, state)? {
             let finishing = state == State::Pending && run.has_stopped(slot);
             if !finishing && !self.has_committed(slot.key)? {
-                let (left, has_timer): (i64, bool) = self.one(
-                    "SELECT CASE WHEN due > ?1 THEN due - ?1 ELSE 0 END, coalesce(wake > ?1, FALSE) FROM steps WHERE id = ?2",
+                let (left, has_timer, replays): (i64, bool, bool) = self.one(
+                    "SELECT CASE WHEN due > ?1 THEN due - ?1 ELSE 0 END, coalesce(wake > ?1, FALSE), finishing FROM steps WHERE id = ?2",
                     params![self.now.steady, slot.key],
                 )?;
                 match run.ready(slot) {
+                    State::Cancelled if replays && run.undoes => self.put(slot.key, State::Pending, 0)?,
                     // Its signal may have come meanwhile.
                     ready if slot.step(&plan).module.is_none() => self.put(slot.key, ready, 0)?,
                     State::Pending if has_timer => self.put(slot.key, State::Sleeping, left)?,
@@ -189,6 +190,11 @@ impl Tx<'_> {
                 params![output, slot.key],
             );
         }
+        // After a restore, skipping says that the step was done. So its key has a result.
+        self.execute(
+            "UPDATE journals SET performed_by = ?, output = ? WHERE id = ? AND ? AND key IS NOT NULL AND performed_by IS NULL",
+            params![run.seq, output, self.journal_of(slot.key)?, row.parked],
+        )?;
         self.settle_as(&row, slot, State::Skipped, output)?;
         // Skipping what made a run fail lets it go on, unless it has begun to undo its work.
         let untouched =
@@ -208,7 +214,7 @@ impl Tx<'_> {
         output: Option<String>,
     ) -> Result<()> {
         let plan = self.plan(run.plan)?;
-        self.complete(run, &plan, slot, state, &Success { output, ..Success::default() })?;
+        self.complete(run, &plan, slot, state, &Success { output, ..Success::default() }, None)?;
         self.step_aside(slot.key)?;
         if slot.item.is_none() || slot.undoes.is_some() {
             return self.advance(run, &plan, slot, None);

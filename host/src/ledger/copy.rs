@@ -74,7 +74,7 @@ impl Tx<'_> {
         self.execute("INSERT INTO workers (id, pid, expires) VALUES (?, 0, 0)", [last])?;
         self.connection.follow_ids("workers", "id")?;
         self.execute("DELETE FROM workspaces", [])?;
-        self.execute("DELETE FROM settings WHERE name IN ('boot', 'moved')", [])
+        self.execute("DELETE FROM settings WHERE name IN ('boot', 'moved', 'arrived')", [])
     }
 
     /// The steps that have committed their files, and are not done.
@@ -124,16 +124,23 @@ impl Tx<'_> {
         Ok(self.setting("came_with")?.as_deref() == Some(ticket))
     }
 
+    pub fn mark_arrived(&self) -> Result<()> {
+        self.set_setting("arrived", Some(""))
+    }
+
     pub fn has_unmoved_runs(&self) -> Result<bool> {
-        Ok(self.setting("moved")?.is_none() && self.value("SELECT EXISTS (SELECT 1 FROM runs)", [])?)
+        Ok(self.setting("arrived")?.is_none() && self.value("SELECT EXISTS (SELECT 1 FROM runs)", [])?)
     }
 
     /// Holds every run that could still do something, since it may have done so after the backup. Schedules go on
     /// from now. Returns how many of those runs have not ended.
     pub fn park_restored(&self) -> Result<usize> {
-        // A publication that was under way on some machine has been finished or lost there. Its step runs again.
-        for step in self.column("SELECT step FROM staging WHERE committed IS NOT NULL AND home <> ''", [])? {
-            self.execute("DELETE FROM staging WHERE step = ?", [step])?;
+        // A backup has no staged files, so a step whose files were not all in place runs again.
+        for (attempt, _) in
+            self.publications()?.into_iter().filter(|(_, committed)| committed.publication.is_some())
+        {
+            let step = self.value("SELECT step FROM staging WHERE attempt = ?", [attempt])?;
+            self.execute("DELETE FROM staging WHERE attempt = ?", [attempt])?;
             self.release_files(step)?;
         }
         self.execute("DELETE FROM staging WHERE committed IS NULL", [])?;

@@ -126,20 +126,31 @@ impl Tx<'_> {
             self.settle(run.seq)?;
         }
         self.wake(journal, None)?;
-        // A sender that recorded what it saw has nothing left to send.
-        let frozen = effect.note.is_none() && self.is_alive(effect.sender)?;
-        let pid =
-            self.optional("SELECT pid FROM workers WHERE id = ? AND ?", params![effect.sender, frozen])?;
         Ok(Resolved {
             effect: public_id(effect.id),
             summary: effect.summary.clone(),
-            live_sender: pid.map(|(pid,)| pid),
+            live_sender: self.live_sender(effect)?,
         })
+    }
+
+    /// It is another for each attempt, so that an answer reaches only what was shown.
+    pub(super) fn divergence_id(&self, step: StepKey, label: &str) -> Result<String> {
+        Ok(format!(
+            "divergence-{label}-{}",
+            self.value::<u32>("SELECT fence FROM steps WHERE id = ?", [step])?
+        ))
+    }
+
+    /// The process that was sending an effect, if that is frozen and may yet wake.
+    pub(super) fn live_sender(&self, effect: &Unknown) -> Result<Option<u32>> {
+        // A sender that recorded what it saw has nothing left to send.
+        let frozen = effect.note.is_none() && self.is_alive(effect.sender)?;
+        self.value("SELECT (SELECT pid FROM workers WHERE id = ? AND ?)", params![effect.sender, frozen])
     }
 
     /// Lets a diverged step make new effects without first repeating the recorded ones. Those still happened, and
     /// are still never sent again. Returns them in words.
-    pub fn accept_divergence(&self, run: &RunRef, step: &str) -> Result<Vec<String>> {
+    pub fn accept_divergence(&self, run: &RunRef, step: &str, id: Option<&str>) -> Result<Vec<String>> {
         let slot = self.find_step(run, step)?;
         if !self.slots_in(run.seq, State::Diverged)?.iter().any(|diverged| diverged.key == slot.key) {
             return Err(wrong_state(
@@ -147,6 +158,13 @@ impl Tx<'_> {
                 self.run_row(run.seq)?.state,
                 &format!("step `{step}` has not diverged"),
             ));
+        }
+        if let Some(id) = id.filter(|id| self.divergence_id(slot.key, step).as_deref() != Ok(id)) {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("step `{step}` does not wait for `{id}`; it has diverged anew"),
+            )
+            .hint(format!("see `stepwell show {}`", run.id)));
         }
         let journal = self.journal_of(slot.key)?;
         self.execute("UPDATE effects SET waived = 1 WHERE journal = ? AND status = 'applied'", [journal])?;

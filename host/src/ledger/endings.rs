@@ -47,6 +47,23 @@ pub struct Report {
     pub notes: Notes,
 }
 
+/// An attempt's end. A success also claims `follower`.
+pub struct Link {
+    pub lease: Lease,
+    pub report: Report,
+    pub follower: Option<Lease>,
+}
+
+/// How a follower is claimed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    /// It may have a row already, and is then not claimed.
+    IfNew,
+    New,
+    /// Its success comes next, so its row is written once, with that.
+    Unwritten,
+}
+
 row! {
     struct Ending {
         state: State,
@@ -61,9 +78,40 @@ row! {
 }
 
 impl Tx<'_> {
-    /// Ends an attempt. A success also claims `follower`, and it is an error to carry on with that if this says no.
-    pub fn finish(&self, lease: &Lease, report: Report, follower: Option<&Lease>) -> Result<bool> {
-        let started_at = self.fence(lease)?;
+    /// Ends attempts, each of which is the follower of the one before. It is an error to carry on with the last one's
+    /// follower if this says no.
+    pub fn finish(&self, links: Vec<Link>) -> Result<bool> {
+        let Some(first) = links.first() else { return Ok(true) };
+        let mut started_at = Some(self.fence(&first.lease)?);
+        let followers = || links.iter().filter_map(|link| link.follower.as_ref().map(Lease::key));
+        let are_new = links.len() > 1
+            && !self.value(
+                "SELECT EXISTS (SELECT 1 FROM steps WHERE id BETWEEN ? AND ?)",
+                [followers().min(), followers().max()],
+            )?;
+        let mut links = links.into_iter().peekable();
+        while let Some(Link { lease, report, follower }) = links.next() {
+            let claim = match links.peek().map(|next| &next.report.result) {
+                _ if !are_new => Claim::IfNew,
+                Some(Ok(Success { verdict: Verdict::Succeeded, .. })) => Claim::Unwritten,
+                _ => Claim::New,
+            };
+            if !self.end_attempt(&lease, started_at, report, follower.as_ref().zip(Some(claim)))? {
+                return Ok(false);
+            }
+            started_at = (claim != Claim::Unwritten).then_some(self.now.wall);
+        }
+        Ok(true)
+    }
+
+    /// Without `started_at`, its claim is unwritten.
+    fn end_attempt(
+        &self,
+        lease: &Lease,
+        started_at: Option<i64>,
+        report: Report,
+        follower: Option<(&Lease, Claim)>,
+    ) -> Result<bool> {
         self.write_notes(lease, &report.notes)?;
         let success = match report.result {
             Ok(success) => success,
@@ -77,8 +125,8 @@ impl Tx<'_> {
         let attempt = AttemptView {
             id: lease.attempt,
             fence: lease.fence,
-            worker_pid: Some(std::process::id()),
-            started_at: timestamp(started_at),
+            worker_pid: Some(self.shared.pid),
+            started_at: timestamp(started_at.unwrap_or(self.now.wall)),
             ended_at: timestamp(self.now.wall),
             status: state.status(),
             error: success.error.clone(),
@@ -91,9 +139,9 @@ impl Tx<'_> {
         if success.verdict == Verdict::Again {
             return self.next_round(&run, lease, &success).map(|()| false);
         }
-        self.complete(&run, plan, lease.slot, state, &success)?;
+        self.complete(&run, plan, lease.slot, state, &success, started_at.is_none().then_some(lease))?;
         let claimed = match follower {
-            Some(next) if self.claim_follower(&run, next)? => next.node(),
+            Some((next, claim)) if self.claim_follower(&run, next, claim)? => next.node(),
             _ => None,
         };
         self.advance(&run, plan, lease.slot, claimed)?;

@@ -71,21 +71,27 @@ impl Tx<'_> {
     /// Counts an item as done, and gives away the lanes that this `frees`.
     pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32, frees: u32) -> Result<()> {
         let parent = StepKey::new(run.seq, node as usize);
-        let open = self
-            .changes("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
-        match self.value::<i64>("SELECT unmet FROM steps WHERE id = ?", [parent])? {
-            _ if !open => Ok(()),
-            0 => self.gather(run, plan, node),
-            _ => self.fill_lanes(run, plan, node, frees),
+        self.execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
+        match self.optional("SELECT unmet FROM steps WHERE id = ? AND status = 'expanded'", [parent])? {
+            None => Ok(()),
+            Some((0_i64,)) => self.gather(run, plan, node),
+            Some(_) => self.fill_open_lanes(run, plan, node, frees),
         }
     }
 
     /// Starts up to `free` of a step's queued items, unless one has failed and the step fails fast.
     pub(super) fn fill_lanes(&self, run: &RunRow, plan: &Plan, node: u32, free: u32) -> Result<()> {
+        let is_open = self.value(
+            "SELECT status = 'expanded' FROM steps WHERE id = ?",
+            [StepKey::new(run.seq, node as usize)],
+        )?;
+        if is_open { self.fill_open_lanes(run, plan, node, free) } else { Ok(()) }
+    }
+
+    fn fill_open_lanes(&self, run: &RunRow, plan: &Plan, node: u32, free: u32) -> Result<()> {
         let parent = Slot::of_node(run.seq, node as usize);
         let fails_fast = parent.step(plan).spec.fail_fast.unwrap_or(true);
         if run.stop.is_some()
-            || self.value("SELECT status <> 'expanded' FROM steps WHERE id = ?", [parent.key])?
             || (fails_fast && self.slots_in(run.seq, State::Failed)?.iter().any(|slot| slot.node == node))
         {
             return Ok(());
@@ -191,6 +197,7 @@ impl Tx<'_> {
             parent,
             if unseen { State::Skipped } else { State::Succeeded },
             &Success { output, error, ..Success::default() },
+            None,
         )?;
         self.advance(run, plan, parent, None)
     }

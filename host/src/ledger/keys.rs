@@ -31,7 +31,7 @@ impl Tx<'_> {
         let (bound_to, performed_by): (Option<Digest>, Option<RunSeq>) =
             self.one("SELECT binding, performed_by FROM journals WHERE id = ?", [journal])?;
         let other_run = performed_by.filter(|run| *run != lease.slot.run());
-        let state = KeyState { held: self.is_held(Some(journal), Some(lease.key()))? || self.is_being_undone(journal, other_run)?,
+        let state = KeyState { held: self.is_held(Some(journal), Some(lease.key()))? || self.is_being_undone(journal, other_run)? || self.is_parked_with(journal)?,
             awaited: self.has_user(Some(journal), State::Pending, None)?,
             bound: self.value(
                 "SELECT EXISTS (SELECT 1 FROM effects WHERE journal = ? AND status IN ('applied', 'unknown'))",
@@ -65,6 +65,15 @@ impl Tx<'_> {
             KeyUse::Conflict => self.refuse_key(lease, journal, &key, state.has_result)?,
         }
         Ok(Opening::Settled)
+    }
+
+    /// Whether a restored step has the key, and may have made effects under it since the backup.
+    fn is_parked_with(&self, journal: JournalId) -> Result<bool> {
+        self.value(
+            "SELECT EXISTS (SELECT 1 FROM steps INDEXED BY steps_by_journal CROSS JOIN runs
+             WHERE journal = ? AND steps.status = 'paused' AND seq = run AND parked = 1)",
+            [journal],
+        )
     }
 
     fn execute_under_key(&self, journal: JournalId, binding: Digest, matches: bool) -> Result<Opening> {

@@ -32,20 +32,28 @@ impl Tx<'_> {
         namespace: &Name,
         plan: Option<&str>,
         tags: &[String],
+        most: usize,
     ) -> Result<Vec<RunRef>> {
-        let rows: Vec<(_, _, Json<Vec<String>>)> = match (plan, tags) {
-            (None, []) => self.all(
-                "SELECT seq, id, tags FROM runs WHERE seq IN (SELECT run FROM metrics) AND +namespace = ? AND dry = 0 ORDER BY seq DESC",
-                [namespace],
-            )?,
-            _ => self.all(
-                "SELECT seq, id, tags FROM runs WHERE namespace = ? AND deleted IS NULL AND dry = 0
-                 AND name = coalesce(?, name) AND (? OR tags <> '[]') ORDER BY seq DESC",
-                params![namespace, plan, tags.is_empty()],
-            )?,
-        };
-        let tagged = rows.into_iter().filter(|(.., Json(has))| tags.iter().all(|tag| has.contains(tag)));
-        Ok(tagged.map(|(seq, id, _)| RunRef { seq, id }).collect())
+        let (mut found, mut before) = (Vec::new(), i64::MAX);
+        while found.len() < most {
+            let rows: Vec<(_, _, Json<Vec<String>>)> = match (plan, tags) {
+                (None, []) => self.all(
+                    "SELECT seq, id, tags FROM runs WHERE seq IN (SELECT run FROM metrics WHERE run < ?2) AND +namespace = ?1
+                     AND dry = 0 ORDER BY seq DESC LIMIT 4096",
+                    params![namespace, before],
+                )?,
+                _ => self.all(
+                    "SELECT seq, id, tags FROM runs WHERE namespace = ? AND deleted IS NULL AND seq < ? AND dry = 0
+                     AND name = coalesce(?, name) AND (? OR tags <> '[]') ORDER BY seq DESC LIMIT 4096",
+                    params![namespace, before, plan, tags.is_empty()],
+                )?,
+            };
+            let Some((last, ..)) = rows.last() else { break };
+            before = *last;
+            let tagged = rows.into_iter().filter(|(.., Json(has))| tags.iter().all(|tag| has.contains(tag)));
+            found.extend(tagged.map(|(seq, id, _)| RunRef { seq, id }).take(most - found.len()));
+        }
+        Ok(found)
     }
 
     pub fn define_metric(&self, namespace: &Name, metric: &Metric) -> Result<()> {

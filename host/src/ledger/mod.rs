@@ -36,7 +36,7 @@ mod show;
 mod slots;
 mod submit;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod tools;
 mod turns;
 mod tx;
@@ -49,6 +49,7 @@ mod workspaces;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -61,26 +62,26 @@ use self::db::{Access, Connection};
 pub use self::db::{Address, Kind, MIGRATIONS, Server};
 pub use self::doubts::Resolved;
 pub use self::effects::{EffectId, Intent, Recorded, SentKey};
-pub use self::endings::{Report, Success, Verdict};
+pub use self::endings::{Link, Report, Success, Verdict};
 pub use self::events::{Denial, Event, EventKind, Notes, Progress};
 pub use self::files::{Committed, FileReport};
 pub use self::keys::Opening;
 pub use self::leases::Lease;
 pub use self::lists::Load;
 pub use self::modules::{ModuleInfo, ModuleKind, NewModule};
-pub use self::news::Signals;
+pub use self::news::{Rest, Signals};
 pub use self::notices::Notice;
 pub use self::placement::Site;
 pub use self::runs::RunRef;
 pub use self::schedules::Schedule;
-pub use self::sequences::{Reached, StateFile};
-pub use self::submit::{NewRun, StoredPlan, Submitted};
+pub use self::sequences::{Reached, StatePath};
+pub use self::submit::{ELSEWHERE, NewRun, StoredPlan, Submitted};
 pub use self::tx::Tx;
 pub use self::uploads::upload_blob;
 pub use self::waits::Awaited;
 pub use self::workers::{Presence, WorkerId};
 pub use self::workspaces::{Node, Update, blobs_of, join};
-pub use self::writer::{Commit, Receipt};
+pub use self::writer::{Commit, Receipt, Standing};
 use crate::error::{Code, Error, Result};
 
 const MAX_READERS: usize = 4;
@@ -93,7 +94,12 @@ pub(crate) struct Shared {
     signals: Signals,
     /// The namespace whose turn it was last.
     last_turn: Mutex<String>,
-    in_turn: std::sync::atomic::AtomicBool,
+    in_turn: AtomicBool,
+    /// How many commits this process has synced.
+    syncs: AtomicU64,
+    pid: u32,
+    /// Of any worker of this process, in milliseconds.
+    longest_lease: AtomicI64,
     readers: Mutex<Vec<Box<dyn Connection>>>,
 }
 
@@ -106,6 +112,9 @@ impl Shared {
             signals: Signals::default(),
             last_turn: Mutex::default(),
             in_turn: true.into(),
+            syncs: 0.into(),
+            pid: std::process::id(),
+            longest_lease: 0.into(),
             readers: Mutex::default(),
         }
     }
@@ -162,6 +171,8 @@ pub struct Ledger {
     shared: Arc<Shared>,
     reading: Arc<Semaphore>,
     writer: writer::Writer,
+    /// On a server, quick reads share a transaction too.
+    glancer: Option<writer::Writer>,
     listening: std::sync::Once,
 }
 
@@ -174,9 +185,14 @@ impl Ledger {
                 .map_err(|_| Error::internal("connecting to the ledger has panicked"))??,
         };
         let shared = Arc::new(Shared::new(address, site));
-        let (writer, reading) =
-            (writer::Writer::start(connection, shared.clone())?, Semaphore::new(MAX_READERS).into());
-        Ok(Self { shared, reading, writer, listening: std::sync::Once::new() })
+        let (writer, reading) = (
+            writer::Writer::start("ledger", connection, shared.clone())?,
+            Semaphore::new(MAX_READERS).into(),
+        );
+        let glancer = shared
+            .is_shared()
+            .then(|| writer::Writer::start("ledger reader", shared.address.connect(false)?, shared.clone()));
+        Ok(Self { glancer: glancer.transpose()?, shared, reading, writer, listening: std::sync::Once::new() })
     }
 
     /// Whether other machines may use it.
@@ -186,6 +202,10 @@ impl Ledger {
 
     pub fn address(&self) -> &Address {
         &self.shared.address
+    }
+
+    pub fn is_heard(&self) -> bool {
+        self.listening.is_completed()
     }
 
     /// From now on, [`Self::signals`] also has what other machines commit.
@@ -222,6 +242,22 @@ impl Ledger {
         self.writer.queue(commit, operation)
     }
 
+    /// Runs an operation at the end of this process's next transaction that queues a step.
+    pub fn stand<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Standing<T> {
+        self.writer.stand(operation)
+    }
+
+    /// Makes sure that all is on disk which was committed when [`Tx::syncs`] said this.
+    pub async fn sync_since(&self, syncs: u64) -> Result<()> {
+        if self.is_shared() || self.shared.syncs.load(Ordering::Acquire) > syncs {
+            return Ok(());
+        }
+        self.write(Commit::Synced, |_| Ok(())).await
+    }
+
     /// Reads what is committed, without holding up the writer.
     pub async fn read<T: Send + 'static>(
         &self,
@@ -243,7 +279,11 @@ impl Ledger {
         &self,
         query: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.is_shared() { self.read(query).await } else { self.shared.read(query) }
+        match &self.glancer {
+            // One caller's error is not the others'.
+            Some(glancer) => glancer.queue(Commit::Nothing, move |tx| Ok(query(tx))).await.flatten(),
+            None => self.shared.read(query),
+        }
     }
 
     pub fn signals(&self) -> &Signals {

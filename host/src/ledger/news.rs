@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 
 use super::slots::RunSeq;
 
@@ -12,13 +12,24 @@ use super::slots::RunSeq;
 #[derive(Default)]
 pub struct News {
     pub(super) queued: bool,
+    /// Some step is due only later, or only elsewhere.
+    pub(super) timed: bool,
     pub(super) at_rest: Vec<RunSeq>,
 }
 
 #[derive(Default)]
 pub struct Signals {
     queued: watch::Sender<()>,
-    watchers: Mutex<HashMap<RunSeq, Weak<Notify>>>,
+    watchers: Mutex<HashMap<RunSeq, Weak<watch::Sender<()>>>>,
+}
+
+pub struct Rest(watch::Receiver<()>, Arc<watch::Sender<()>>);
+
+impl Rest {
+    /// Returns at once if it has happened since the last call.
+    pub async fn reached(&mut self) {
+        let _has_its_sender = (&self.1, self.0.changed().await);
+    }
 }
 
 impl Signals {
@@ -27,18 +38,19 @@ impl Signals {
         self.queued.subscribe()
     }
 
-    /// Wakes its waiters when a run stops being active.
-    pub fn at_rest(&self, run: &super::RunRef) -> Arc<Notify> {
+    /// Changes when a run stops being active.
+    pub fn at_rest(&self, run: &super::RunRef) -> Rest {
         let mut watchers = self.watchers.lock();
         if watchers.len() == watchers.capacity() {
             watchers.retain(|_, watcher| watcher.strong_count() > 0);
         }
         let entry = watchers.entry(run.seq).or_default();
-        entry.upgrade().unwrap_or_else(|| {
-            let notify = Arc::default();
-            *entry = Arc::downgrade(&notify);
-            notify
-        })
+        let sender = entry.upgrade().unwrap_or_else(|| {
+            let sender = Arc::default();
+            *entry = Arc::downgrade(&sender);
+            sender
+        });
+        Rest(sender.subscribe(), sender)
     }
 
     pub(super) fn raise(&self, news: News) {
@@ -49,6 +61,6 @@ impl Signals {
         news.at_rest
             .iter()
             .filter_map(|run| watchers.get(run)?.upgrade())
-            .for_each(|notify| notify.notify_waiters());
+            .for_each(|sender| sender.send_replace(()));
     }
 }

@@ -92,7 +92,8 @@ impl Tx<'_> {
             "UPDATE steps SET status = 'pending', need = ?, due = ? WHERE id = ?",
             params![digest, ASIDE, slot.key],
         )?;
-        self.news.borrow_mut().queued = true;
+        let news = &mut *self.news.borrow_mut();
+        (news.queued, news.timed) = (true, true);
         Ok(false)
     }
 

@@ -40,9 +40,12 @@ impl Tx<'_> {
     }
 
     pub fn plan_of(&self, run: &RunRef) -> Result<Arc<Plan>> {
-        let plan: Option<(crate::Digest,)> =
-            self.optional("SELECT plan FROM runs WHERE seq = ? AND deleted IS NULL", [run.seq])?;
-        self.plan(plan.ok_or_else(|| Error::new(Code::NotFound, format!("run {} was deleted", run.id)))?.0)
+        let row = self.run_row(run.seq)?;
+        if row.deleted {
+            Err(Error::new(Code::NotFound, format!("run {} was deleted", run.id)))
+        } else {
+            self.plan(row.plan)
+        }
     }
 
     pub fn status(&self, run: &RunRef) -> Result<Status> {
@@ -52,6 +55,18 @@ impl Tx<'_> {
     /// Whether it moves on without a person.
     pub fn is_active(&self, run: &RunRef) -> Result<bool> {
         Ok(self.run_row(run.seq)?.state.is_active())
+    }
+
+    /// Whether showing it takes so little that it is not worth another thread.
+    pub fn is_small(&self, run: &RunRef) -> Result<bool> {
+        let plan = self.plan_of(run)?;
+        Ok(plan.steps.len() <= 32
+            && plan.steps.iter().all(|step| step.spec.for_each.is_none() && step.spec.rounds().is_none()))
+    }
+
+    /// Changes when the run stops being active, also in this transaction.
+    pub fn watch(&self, run: &RunRef) -> super::Rest {
+        self.shared.signals.at_rest(run)
     }
 
     pub fn require_step(&self, run: &RunRef, label: &str) -> Result<()> {

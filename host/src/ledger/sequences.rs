@@ -12,7 +12,7 @@ use crate::model::state::State;
 
 /// A state file, by its canonical path.
 #[derive(Clone, Debug)]
-pub struct StateFile {
+pub struct StatePath {
     pub namespace: Name,
     pub path: String,
 }
@@ -26,7 +26,7 @@ pub struct Reached {
 }
 
 impl Tx<'_> {
-    pub fn latest_sequence<T: DeserializeOwned>(&self, site: &StateFile) -> Result<Option<T>> {
+    pub fn latest_sequence<T: DeserializeOwned>(&self, site: &StatePath) -> Result<Option<T>> {
         let found = self.optional(
             "SELECT record FROM sequences WHERE namespace = ? AND path = ? ORDER BY seq DESC",
             params![site.namespace, site.path],
@@ -37,7 +37,7 @@ impl Tx<'_> {
     /// The last one that had this plan at any time.
     pub fn sequence_with<T: DeserializeOwned>(
         &self,
-        site: &StateFile,
+        site: &StatePath,
         fingerprint: Digest,
     ) -> Result<Option<T>> {
         let found = self.optional(
@@ -50,7 +50,7 @@ impl Tx<'_> {
 
     pub fn save_sequence(
         &self,
-        site: &StateFile,
+        site: &StatePath,
         run: &str,
         fingerprint: Digest,
         record: &impl Serialize,

@@ -31,6 +31,7 @@ row! {
         attempts: u32,
         owner: Option<WorkerId>,
         round: u32,
+        started_at: Option<i64>,
         wake_at: Option<i64>,
         waits_for_file: bool,
 is_aside: bool,
@@ -144,6 +145,7 @@ impl Tx<'_> {
                 summary,
                 grants: approval.grants,
                 shown: approval.shown,
+                live_sender: None,
             }
         });
         Ok(waits.collect())
@@ -152,7 +154,7 @@ impl Tx<'_> {
     fn steps(&self, run: &RunRow, plan: &Plan, waits: &mut Vec<Wait>) -> Result<Vec<StepView>> {
         let [first, last] = StepKey::range(run.seq);
         let mut rows: Vec<StepRow> = self.all(
-            "SELECT id, node, item, undoes, coalesce(kept, status), attempts, owner, round, wake_at, waits_for IS NOT NULL,
+            "SELECT id, node, item, undoes, coalesce(kept, status), attempts, owner, round, started_at, wake_at, waits_for IS NOT NULL,
  need IS NOT NULL AND due > ?3, journal, retired,
                     (SELECT id FROM runs WHERE seq = reused_from), progress, error, metrics, files, previous, output FROM steps WHERE id BETWEEN ?1 AND ?2", params![first, last, ASIDE / 2],
         )?;
@@ -181,6 +183,7 @@ impl Tx<'_> {
                 summary,
                 grants: Vec::new(),
                 shown: Vec::new(),
+                live_sender: None,
             };
             let cause = || {
                 view.error
@@ -192,7 +195,12 @@ impl Tx<'_> {
             for effect in self.unknown(journal.filter(|_| state == State::InDoubt))? {
                 let call: Vec<u8> = self.value("SELECT call FROM effects WHERE id = ?", [effect.id])?;
                 let (id, shown) = (public_id(effect.id), decode::<Call>(&call)?.lines());
-                waits.push(Wait { id, shown, ..wait(WaitKind::Effect, "", effect.summary) });
+                waits.push(Wait {
+                    id,
+                    shown,
+                    live_sender: self.live_sender(&effect)?,
+                    ..wait(WaitKind::Effect, "", effect.summary)
+                });
             }
             waits.extend(match (state, &slot.step(plan).spec.wait_for) {
                 (State::Pending, _) if is_aside => {
@@ -203,7 +211,10 @@ impl Tx<'_> {
                     "restore",
                     "it was restored from a backup, and may have gone further since that was made".into(),
                 )),
-                (State::Diverged, _) => Some(wait(WaitKind::Divergence, "divergence", cause())),
+                (State::Diverged, _) => Some(Wait {
+                    id: self.divergence_id(slot.key, &view.id)?,
+                    ..wait(WaitKind::Divergence, "", cause())
+                }),
                 (State::Failed, _) if slot.undoes.is_some() => Some(wait(WaitKind::Undo, "undo", cause())),
                 (State::Waiting, _) if waits_for_file => {
                     Some(wait(WaitKind::File, "file", "another step is changing the same file".into()))
@@ -254,6 +265,7 @@ impl Tx<'_> {
             tolerated: state == State::Tolerated,
             round: row.round,
             previous: row.previous.map(Json::into_inner).filter(|_| slot.undoes.is_none()),
+            started_at: row.started_at.filter(|_| state == State::Running).map(timestamp),
             wake_at: row.wake_at.filter(|_| state == State::Sleeping).map(timestamp),
             progress: row.progress.map(Json::into_inner),
             reused_from: row.reused_from,

@@ -99,6 +99,7 @@ row! {
         /// By a restore.
         pub parked: bool,
         pub dry: bool,
+        pub deleted: bool,
         /// Some of its grants wait for approval.
         pub asks: bool,
         pub approved_until: Option<i64>,
@@ -129,7 +130,7 @@ impl Tx<'_> {
             return Ok(known.clone());
         }
         let row: RunRow = self.one(
-            "SELECT seq, id, plan, status, stop, undoes, paused, parked, dry, asks IS NOT NULL, approved_until, deadline FROM runs WHERE seq = ?",
+            "SELECT seq, id, plan, status, stop, undoes, paused, parked, dry, deleted IS NOT NULL, asks IS NOT NULL, approved_until, deadline FROM runs WHERE seq = ?",
             [run],
         )?;
         self.memo.borrow_mut().runs.insert(run, row.clone());
@@ -175,6 +176,7 @@ impl Tx<'_> {
     /// Gives a step a state that it has no attempt in.
     pub(super) fn put(&self, step: StepKey, state: State, delay_ms: i64) -> Result<()> {
         self.news.borrow_mut().queued |= matches!(state, State::Pending | State::Sleeping);
+        self.news.borrow_mut().timed |= delay_ms > 0;
         if state.status().needs_person() {
             self.notice(step.run())?;
         }

@@ -16,6 +16,9 @@ use crate::model::policy::Ask;
 use crate::model::rerun::{Earlier, Rerun, decide};
 use crate::model::state::State;
 
+/// A caller that is no worker. Nothing shows whether it is alive.
+pub const ELSEWHERE: WorkerId = -1;
+
 /// A plan with its stored form, which is worked out before the ledger is locked.
 pub struct StoredPlan {
     pub plan: Arc<Plan>,
@@ -150,7 +153,9 @@ impl Tx<'_> {
             same_modules: latest.plan == new.plan.digest,
             has_effects: latest.has_effects,
             untold: latest.caller.is_some(),
-            attended: self.dead_among(workers.clone())?.len() < workers.len(),
+            // A server works on the run of a caller that is elsewhere.
+            attended: (latest.caller == Some(ELSEWHERE) && latest.state.is_active())
+                || self.dead_among(workers.clone())?.len() < workers.len(),
             idle_ms: self.now.wall - latest.updated_at.max(latest.started_at),
         };
         let run = RunRef { seq: latest.seq, id: latest.id };

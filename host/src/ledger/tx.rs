@@ -61,6 +61,11 @@ impl<'a> Tx<'a> {
         result
     }
 
+    /// How many commits this process has synced before this one.
+    pub fn syncs(&self) -> u64 {
+        self.shared.syncs.load(std::sync::atomic::Ordering::Acquire)
+    }
+
     pub(super) fn has_written(&self) -> bool {
         self.has_written.get()
     }
@@ -130,6 +135,11 @@ impl<'a> Tx<'a> {
 
     pub(super) fn column<T: FromCell>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
         Ok(self.all::<(T,)>(sql, params)?.into_iter().map(|(value,)| value).collect())
+    }
+
+    /// Refuses if an error that was passed over has ended the transaction.
+    pub fn still_reads(&self) -> Result<()> {
+        if self.connection.is_open() { Ok(()) } else { self.value("SELECT 1", []).map(|_: i64| ()) }
     }
 
     /// Whether other machines may use the ledger.

@@ -115,6 +115,9 @@ pub struct Wait {
     /// What else an approval is for, or the whole of an effect in doubt, line by line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shown: Vec<String>,
+    /// The process that was sending an effect in doubt, if that is frozen and may yet wake. End it before you answer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live_sender: Option<u32>,
 }
 
 #[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -140,6 +143,10 @@ pub struct StepView {
     pub round: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub previous: Option<Value>,
+    /// When the attempt that is running began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
     /// When its timer is due.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>")]

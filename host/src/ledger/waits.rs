@@ -162,7 +162,10 @@ impl Tx<'_> {
             [],
         )?;
         self.execute("UPDATE steps SET due = 0 WHERE status = 'pending' AND status <> 'succeeded'", [])?;
-        self.execute("UPDATE steps SET due = coalesce(wake, 0) WHERE status = 'paused' AND status <> 'succeeded'", [])?;
+        self.execute(
+            "UPDATE steps SET due = coalesce(wake, 0) WHERE status = 'paused' AND status <> 'succeeded'",
+            [],
+        )?;
         self.execute("UPDATE runs SET deadline = ?1 + deadline_at - ?2 WHERE deadline IS NOT NULL", now)?;
         self.execute("DELETE FROM paces", [])?;
         self.set_setting("boot", Some(boot))

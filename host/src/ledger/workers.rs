@@ -3,6 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::slots::Slot;
 use super::tx::{Tx, params};
@@ -39,6 +40,7 @@ impl Tx<'_> {
             "INSERT INTO workers (pid, expires, grace) VALUES (?, ?, ?) RETURNING id",
             params![std::process::id(), self.now.awake + lease.millis(), grace],
         )?;
+        self.shared.longest_lease.fetch_max(lease.millis(), Ordering::Relaxed);
         let (path, token) = (self.lock_path(id), Arc::new(()));
         self.connection.attend(id, Arc::downgrade(&token))?;
         self.memo.borrow_mut().attending = None;
@@ -52,9 +54,12 @@ impl Tx<'_> {
         if !self.is_shared() {
             return Ok(());
         }
-        let lease = crate::model::units::DEFAULT_LEASE.millis();
+        let lease = self.shared.longest_lease.load(Ordering::Relaxed);
         let sql = "INSERT INTO workers (id, pid, expires, grace) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        self.execute(sql, params![worker, std::process::id(), self.now.awake + lease, lease / 2])
+        self.execute(
+            sql,
+            params![worker, std::process::id(), self.now.awake + lease, GRACE_MS.max(lease / 2)],
+        )
     }
 
     /// Renews every lease of a worker. Those that were recovered meanwhile stay lost.

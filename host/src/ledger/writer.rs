@@ -2,12 +2,12 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-
 use tokio::sync::oneshot;
 
 use super::db::{Access, Connection};
@@ -34,10 +34,14 @@ pub enum Commit {
 type Answer = Box<dyn FnOnce(&Result<()>) + Send>;
 /// Runs in the transaction if there is one, and says whether the transaction may go on.
 type Job = Box<dyn FnOnce(Result<&Tx<'_>, &Error>) -> (Answer, Result<()>) + Send>;
+/// Whoever takes the job runs it.
+type Held = Arc<Mutex<Option<Job>>>;
 
 #[derive(Default)]
 struct Queue {
     jobs: Vec<(Commit, Job)>,
+    /// Each runs at the end of the next transaction that queues a step.
+    standing: Vec<Held>,
     urgent: bool,
     closed: bool,
 }
@@ -47,13 +51,47 @@ pub struct Writer {
     thread: Option<JoinHandle<()>>,
 }
 
+/// An operation that waits for a step to be queued, so that it can claim the step in the same commit.
+pub struct Standing<T> {
+    job: Held,
+    pub receipt: Receipt<T>,
+}
+
+impl<T> Standing<T> {
+    /// Gives its receipt if it has begun. If not, it never will.
+    pub fn withdraw(self) -> Option<Receipt<T>> {
+        self.job.lock().take().is_none().then_some(self.receipt)
+    }
+}
+
+fn job<T: Send + 'static>(
+    commit: Commit,
+    operation: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+) -> (Job, Receipt<T>) {
+    let (sender, receiver) = oneshot::channel();
+    let job: Job = Box::new(move |tx| {
+        // So also a standing claim is not made for a worker that has gone.
+        if commit == Commit::Nothing && sender.is_closed() {
+            return (Box::new(|_| {}), Ok(()));
+        }
+        let result = tx.map_err(Error::clone).and_then(|tx| match commit {
+            Commit::Nothing | Commit::Deferred => operation(tx),
+            Commit::Unsynced | Commit::Synced => tx.atomically(operation),
+        });
+        let fault = result.as_ref().err().filter(|error| error.code.blame() == Blame::Host).cloned();
+        let answer = move |committed: &Result<()>| drop(sender.send(committed.clone().and(result)));
+        (Box::new(answer), fault.map_or(Ok(()), Err))
+    });
+    (job, Receipt(receiver))
+}
+
 impl Writer {
-    pub(super) fn start(connection: Box<dyn Connection>, shared: Arc<Shared>) -> Result<Self> {
+    pub(super) fn start(name: &str, connection: Box<dyn Connection>, shared: Arc<Shared>) -> Result<Self> {
         let queue = Arc::new((Mutex::default(), Condvar::new()));
         let theirs = queue.clone();
-        let thread = std::thread::Builder::new().name("ledger".into()).spawn(move || {
+        let thread = std::thread::Builder::new().name(name.into()).stack_size(4 << 20).spawn(move || {
             while let Some(jobs) = next_batch(&theirs) {
-                run(&*connection, &shared, jobs);
+                run(&*connection, &shared, jobs, &theirs.0);
             }
         });
         Ok(Self { queue, thread: Some(thread.map_err(Error::internal)?) })
@@ -64,24 +102,27 @@ impl Writer {
         commit: Commit,
         operation: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
     ) -> Receipt<T> {
-        let (sender, receiver) = oneshot::channel();
-        let job: Job = Box::new(move |tx| {
-            let result = tx.map_err(Error::clone).and_then(|tx| match commit {
-                Commit::Nothing | Commit::Deferred => operation(tx),
-                Commit::Unsynced | Commit::Synced => tx.atomically(operation),
-            });
-            let fault = result.as_ref().err().filter(|error| error.code.blame() == Blame::Host).cloned();
-            let answer = move |committed: &Result<()>| drop(sender.send(committed.clone().and(result)));
-            (Box::new(answer), fault.map_or(Ok(()), Err))
-        });
-        let (queue, wake) = &*self.queue;
+        let ((job, receipt), (queue, wake)) = (job(commit, operation), &*self.queue);
         let mut queue = queue.lock();
         queue.jobs.push((commit, job));
         queue.urgent |= commit != Commit::Deferred;
         if commit != Commit::Deferred || queue.jobs.len() == 1 {
             wake.notify_one();
         }
-        Receipt(receiver)
+        receipt
+    }
+
+    /// As with `Deferred`, it must not fail after its first write.
+    pub fn stand<T: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
+    ) -> Standing<T> {
+        let (job, receipt) = job(Commit::Nothing, operation);
+        let job = Arc::new(Mutex::new(Some(job)));
+        let standing = &mut self.queue.0.lock().standing;
+        standing.retain(|held| Arc::strong_count(held) > 1);
+        standing.push(job.clone());
+        Standing { job, receipt }
     }
 }
 
@@ -107,19 +148,21 @@ fn next_batch((queue, wake): &(Mutex<Queue>, Condvar)) -> Option<Vec<(Commit, Jo
 }
 
 /// A fault of the host fails the whole batch, since the database may have rolled back any part of it.
-fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>) {
+fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>, queue: &Mutex<Queue>) {
     let commit = jobs.iter().map(|(commit, _)| *commit).max().unwrap_or(Commit::Nothing);
-    let access = if commit == Commit::Nothing {
-        Access::Read
-    } else {
-        Access::Write { sync: commit >= Commit::Deferred }
-    };
-    let mut state = connection.begin(access).map(|now| Tx::new(connection, shared, now));
-    let mut answers = Vec::with_capacity(jobs.len());
-    for (_, job) in jobs {
+    let sync = commit >= Commit::Deferred;
+    let access = if commit == Commit::Nothing { Access::Read } else { Access::Write { sync } };
+    let mut answers = Vec::with_capacity(jobs.len() + 1);
+    let mut perform = |state: Result<_>, job: Job| {
         let (answer, outcome) = job(state.as_ref());
         answers.push(answer);
-        state = state.and_then(|tx| outcome.map(|()| tx));
+        state.and_then(|tx| outcome.map(|()| tx))
+    };
+    let begun = connection.begin(access).map(|now| Tx::new(connection, shared, now));
+    let mut state = jobs.into_iter().map(|(_, job)| job).fold(begun, &mut perform);
+    if state.as_ref().is_ok_and(|tx| tx.news.borrow().queued) {
+        let standing = std::mem::take(&mut queue.lock().standing);
+        state = standing.iter().filter_map(|held| held.lock().take()).fold(state, &mut perform);
     }
     let committed = state.and_then(|tx| {
         // A commit that changes nothing syncs nothing, and what its caller has read may not be on disk.
@@ -127,7 +170,10 @@ fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>) {
             tx.sync_point()?;
         }
         let news = tx.news.take();
-        connection.commit(&news).map(|()| shared.signals.raise(news))
+        connection.commit(&news)?;
+        shared.syncs.fetch_add(u64::from(sync && tx.has_written()), Ordering::Release);
+        shared.signals.raise(news);
+        Ok(())
     });
     if committed.is_err() {
         connection.rollback();
@@ -135,7 +181,7 @@ fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>) {
     answers.into_iter().for_each(|answer| answer(&committed));
 }
 
-/// The result of a queued operation. Dropping it does not withdraw the operation.
+/// The result of a queued operation. Dropping it withdraws none that writes.
 pub struct Receipt<T>(oneshot::Receiver<Result<T>>);
 
 impl<T> Receipt<T> {

@@ -11,9 +11,6 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub Duration);
 
-/// How long a worker may be silent before others take over its steps.
-pub const DEFAULT_LEASE: Span = Span::secs(15);
-
 impl Span {
     const MAX: Duration = Duration::from_secs(366 * 24 * 3600);
 
@@ -45,7 +42,14 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
+        // A month is no fixed number of days.
+        const DAY: u32 = 24 * 3600;
+        let days = (self.0.as_secs() / u64::from(DAY)) as u32;
+        match self.0 - Duration::from_secs(DAY.into()) * days {
+            _ if self.0.as_secs() <= u64::from(30 * DAY) => humantime::format_duration(self.0).fmt(f),
+            Duration::ZERO => write!(f, "{days}days"),
+            rest => write!(f, "{days}days {}", humantime::format_duration(rest)),
+        }
     }
 }
 

@@ -16,7 +16,6 @@ use super::filesystem::{self, FilesystemView};
 use super::guest::Guest;
 use crate::error::{Code, Error, Result};
 
-pub const POOL_SLOTS: u32 = 64;
 /// The longest that a guest keeps a thread to itself.
 const TICK: Duration = Duration::from_millis(2);
 /// The version under which wasmtime links WASI. Guests of any 0.2 match it.
@@ -34,12 +33,12 @@ pub enum Entry {
 }
 
 impl Lane {
-    pub fn new(pooled: bool, ticker: &Ticker) -> wasmtime::Result<Self> {
+    pub fn new(pool_slots: Option<u32>, ticker: &Ticker) -> wasmtime::Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).relaxed_simd_deterministic(true).concurrency_support(false);
         config.wasm_backtrace_details(wasmtime::WasmBacktraceDetails::Disable);
-        if pooled {
-            config.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+        if let Some(slots) = pool_slots {
+            config.allocation_strategy(InstanceAllocationStrategy::Pooling(pool(slots)));
         }
         let engine = Engine::new(&config)?;
         let mut linker = Linker::new(&engine);
@@ -113,15 +112,15 @@ fn is_provided(import: &str) -> bool {
 }
 
 /// Every slot has room for all that one instance may take, so no guest can exhaust the pool for another.
-fn pool() -> PoolingAllocationConfig {
+fn pool(slots: u32) -> PoolingAllocationConfig {
     const CORE_INSTANCES: u32 = 64;
     const TABLES: u32 = 4;
     let mut pool = PoolingAllocationConfig::new();
-    pool.total_component_instances(POOL_SLOTS).total_stacks(POOL_SLOTS);
-    pool.max_memories_per_component(1).total_memories(POOL_SLOTS).max_memory_size(1 << 32);
-    pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(POOL_SLOTS * CORE_INSTANCES);
+    pool.total_component_instances(slots).total_stacks(slots);
+    pool.max_memories_per_component(1).total_memories(slots).max_memory_size(1 << 32);
+    pool.max_core_instances_per_component(CORE_INSTANCES).total_core_instances(slots * CORE_INSTANCES);
     pool.max_tables_per_component(TABLES)
-        .total_tables(POOL_SLOTS * TABLES)
+        .total_tables(slots * TABLES)
         .table_elements(super::guest::MAX_TABLE_ELEMENTS);
     pool.linear_memory_keep_resident(2 << 20).table_keep_resident(64 << 10).pagemap_scan(Enabled::Auto);
     pool

@@ -20,7 +20,7 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Component;
 
-use self::engine::{Entry, Lane, POOL_SLOTS, Ticker};
+use self::engine::{Entry, Lane, Ticker};
 use self::guest::Guest;
 pub use self::inspect::Compiled;
 pub use self::sections::{imports, manifest};
@@ -34,12 +34,16 @@ use crate::model::template::as_text;
 
 /// Setting up the pool costs as much as a few dozen instances save, so a short command does without.
 const POOL_AFTER: usize = 32;
+const POOL_SLOTS: u32 = 64;
+/// An instance takes seven of a process's 65,530 mappings, and six in the pool. Past this many at once, all are pooled.
+const MAX_ON_DEMAND: u32 = 8192;
 
 pub struct Sandbox {
     /// Takes any module, and any number of instances.
     on_demand: Lane,
     /// Faster, for the modules and instances that fit. Absent if the machine cannot reserve it.
     pooled: OnceLock<Option<Lane>>,
+    pool_size: u32,
     slots: Semaphore,
     started: AtomicUsize,
     ticker: Ticker,
@@ -59,12 +63,15 @@ pub struct Returned {
 }
 
 impl Sandbox {
-    pub fn new() -> Result<Self> {
+    /// `concurrency` is the most instances that there will be at once.
+    pub fn new(concurrency: u32) -> Result<Self> {
+        let pool_size = if concurrency > MAX_ON_DEMAND { concurrency } else { POOL_SLOTS };
         let ticker = Ticker::start()?;
         Ok(Self {
-            on_demand: Lane::new(false, &ticker).map_err(Error::internal)?,
+            on_demand: Lane::new(None, &ticker).map_err(Error::internal)?,
             pooled: OnceLock::new(),
-            slots: Semaphore::new(POOL_SLOTS as usize),
+            pool_size,
+            slots: Semaphore::new(pool_size as usize),
             started: AtomicUsize::new(0),
             ticker,
         })
@@ -133,7 +140,7 @@ impl Sandbox {
         if self.pooled.get().is_none() && self.started.fetch_add(1, Ordering::Relaxed) < POOL_AFTER {
             return None;
         }
-        let lane = self.pooled.get_or_init(|| Lane::new(true, &self.ticker).ok()).as_ref()?;
+        let lane = self.pooled.get_or_init(|| Lane::new(Some(self.pool_size), &self.ticker).ok()).as_ref()?;
         let entry = program.pooled.get_or_init(|| {
             // SAFETY: the bytes come straight from a component that is loaded.
             let component =

@@ -112,3 +112,22 @@ fn a_restore_and_a_migration_need_the_pin() {
         s.exits(2, &format!("--json {line}")).error("pin-required");
     }
 }
+
+#[test]
+fn a_key_that_a_parked_step_has_is_not_used_by_a_new_run() {
+    let s = Scene::new();
+    let (hold, gate) = s.hold();
+    s.plan([s.probe("pay", [hold, s.pay()]).with("key", "order")]);
+    let worker = s.run_until("/hold");
+    s.exits(0, "backup backup");
+    gate.open();
+    let first = worker.exits(0).report().id().to_owned();
+
+    let new = restored(&s, None);
+    let second = new.submit();
+    let _worker = new.spawn("work");
+    until("it waits for the key", || new.show(&second).waits() == ["key"]);
+    new.exits(0, &format!("skip {first} pay"));
+    until("it has the key's result", || new.show(&second).status() == "succeeded");
+    assert_eq!(s.server.count("/pay"), 1);
+}

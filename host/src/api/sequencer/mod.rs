@@ -13,7 +13,7 @@ use serde::Serialize;
 use self::reconcile::Beat;
 use super::Stepwell;
 use crate::error::{Code, Result};
-use crate::ledger::{StateFile, Tx};
+use crate::ledger::{StatePath, Tx};
 use crate::sequencer::{Locks, Phase, Progress, Record, Variables, disk};
 
 /// The least and the most that a keeper with nothing to do waits before it reads the file again.
@@ -23,7 +23,7 @@ const NAP: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 #[derive(Clone)]
 pub struct Sequencer {
     stepwell: Stepwell,
-    site: StateFile,
+    site: StatePath,
     locks: Locks,
 }
 
@@ -48,7 +48,7 @@ impl Stepwell {
     /// Nothing, if there is no such file.
     pub fn sequencer(&self, path: &Path) -> Result<Option<Sequencer>> {
         let Some(path) = disk::locate(path)? else { return Ok(None) };
-        let site = StateFile { namespace: self.namespace.clone(), path: path.to_string_lossy().into_owned() };
+        let site = StatePath { namespace: self.namespace.clone(), path: path.to_string_lossy().into_owned() };
         let locks = Locks::new(&self.core.outside.home, &site.namespace, &site.path)?;
         Ok(Some(Sequencer { stepwell: self.clone(), site, locks }))
     }
@@ -122,7 +122,7 @@ impl Sequencer {
     }
 }
 
-fn progress(tx: &Tx<'_>, site: &StateFile, run: &str) -> Result<Progress> {
+fn progress(tx: &Tx<'_>, site: &StatePath, run: &str) -> Result<Progress> {
     match tx.find_run(&site.namespace, run) {
         Ok(run) => Ok(Progress::new(tx.show(&run)?, tx.reached(&run)?, tx.last_event(&run)?)),
         Err(error) if error.code == Code::NotFound => Ok(Progress::default()),

@@ -107,9 +107,13 @@ fn for_wait(view: &RunView, wait: &Wait, all: bool) -> String {
                 "stepwell resolve {id} {step}{}",
                 if several { format!(" --id {which}") } else { String::new() }
             );
-            format!(
-                "Find out whether {summary} happened, then type one of:\n  {resolve} --applied [--response FILE]\n  {resolve} --not-applied"
-            )
+            let frozen = wait.live_sender.map(|pid| {
+                format!("Process {pid}, which was sending it, is alive and may yet do so. End it first.\n")
+            });
+            frozen.unwrap_or_default()
+                + &format!(
+                    "Find out whether {summary} happened, then type one of:\n  {resolve} --applied [--response FILE]\n  {resolve} --not-applied"
+                )
         }
         WaitKind::Divergence => {
             format!("Nothing new was sent. Once you have seen to the error of {step}:\n  stepwell retry {id}")

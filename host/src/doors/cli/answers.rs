@@ -100,8 +100,8 @@ pub struct ResolveArgs {
     /// The status of that answer [default: 200, or a tool's 0]
     #[arg(long, value_name = "N", conflicts_with_all = ["not_applied", "go_on"])]
     status: Option<u16>,
-    /// Which effect is meant, if the step has several in doubt
-    #[arg(long, conflicts_with = "go_on")]
+    /// Which effect or divergence is meant; it is needed if the step has several effects in doubt
+    #[arg(long)]
     id: Option<String>,
 }
 

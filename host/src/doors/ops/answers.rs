@@ -128,7 +128,7 @@ impl Operation for Resolve {
             Some(resolution) => {
                 (stepwell.resolve(&run, self.step, self.id, resolution).await?.live_sender, Vec::new())
             }
-            None => (None, stepwell.accept_divergence(&run, self.step).await?),
+            None => (None, stepwell.accept_divergence(&run, self.step, self.id).await?),
         };
         Ok(Resolved { run: stepwell.show(&run).await?, live_sender, standing })
     }

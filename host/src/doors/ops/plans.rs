@@ -10,7 +10,7 @@ use stepwell::{
     Span, Stepwell, Submission, Submitted, Validation,
 };
 
-use super::{Done, Operation, show_at_rest};
+use super::{Done, Operation, patience, show_at_rest};
 
 /// The file that a plan's text was read from.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -124,9 +124,10 @@ impl Operation for Submit {
             tags: self.tags,
             dry_run: self.dry_run,
         };
+        let patience = self.wait.then(|| patience(self.timeout));
         let (run, submitted) =
-            stepwell.enqueue(source(self.plan, self.file)?, submission, self.rerun).await?;
-        Ok(Started { run: show_at_rest(stepwell, &run, self.wait, self.timeout).await?, submitted })
+            stepwell.enqueue(source(self.plan, self.file)?, submission, self.rerun, patience).await?;
+        Ok(Started { run, submitted })
     }
 
     fn created(reply: &Started) -> Option<String> {

@@ -14,6 +14,11 @@ use super::{CLOSING, Done, Operation};
 const USUAL_WAIT: Span = Span::secs(300);
 const LONGEST_WAIT: Span = Span::secs(3600);
 
+/// Ends when a caller should have its answer, whatever its run is doing.
+pub(super) async fn patience(timeout: Option<Span>) {
+    CLOSING.run_until_cancelled(tokio::time::sleep(timeout.unwrap_or(USUAL_WAIT).min(LONGEST_WAIT).0)).await;
+}
+
 pub(super) async fn show_at_rest(
     stepwell: &Stepwell,
     run: &RunRef,
@@ -21,9 +26,10 @@ pub(super) async fn show_at_rest(
     timeout: Option<Span>,
 ) -> Result<RunView> {
     if wait {
-        let waiting =
-            tokio::time::timeout(timeout.unwrap_or(USUAL_WAIT).min(LONGEST_WAIT).0, stepwell.wait(run));
-        CLOSING.run_until_cancelled(waiting).await.and_then(Result::ok).transpose()?;
+        tokio::select! {
+        waited = stepwell.wait(run) => drop(waited?),
+        () = patience(timeout) => {}
+        }
     }
     stepwell.show(run).await
 }

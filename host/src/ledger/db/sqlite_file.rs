@@ -71,6 +71,8 @@ fn connect(path: &Path) -> Result<Connection> {
     connection.busy_handler(Some(wait_for_lock))?;
 
     connection.pragma_update(None, "temp_store", "MEMORY")?;
+    // Otherwise a statement with `LIMIT ?` is planned anew for each call.
+    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
 }
 

@@ -7,7 +7,9 @@ use super::Case;
 use super::invariants::Name;
 use super::plans::SENDER;
 use crate::error::{Code, Error, Result};
-use crate::ledger::{Awaited, EffectId, Intent, Lease, Notes, Opening, Reach, Report, Success, Verdict};
+use crate::ledger::{
+    Awaited, EffectId, Intent, Lease, Link, Notes, Opening, Reach, Report, Success, Verdict,
+};
 use crate::model::effect::{CallId, EffectStatus};
 use crate::model::units::Span;
 
@@ -83,7 +85,9 @@ impl Case {
         let (Some(lease), before) = (self.stale.last(), self.store.changes()) else { return };
         let report = Report { result: Ok(Success::default()), notes: Notes::default() };
         let refusals = [
-            self.store.attempt(|tx| tx.finish(lease, report, None)).err(),
+            self.store
+                .attempt(|tx| tx.finish(vec![Link { lease: lease.clone(), report, follower: None }]))
+                .err(),
             self.store.attempt(|tx| tx.intend(lease, &intent(lease, false))).err(),
             self.store.attempt(|tx| tx.record(lease, 1, EffectStatus::Applied, "", None)).err(),
             self.store.attempt(|tx| tx.expand(lease, &[])).err(),
@@ -190,7 +194,10 @@ impl Case {
         };
         let report = Report { result: ending.map(success).map_err(Into::into), notes: Notes::default() };
         self.story.push(format!("finish {:?}: {verdict:?}", name(lease)));
-        let claimed = match self.store.attempt(|tx| tx.finish(lease, report, follower.as_ref())) {
+        let claimed = match self
+            .store
+            .attempt(|tx| tx.finish(vec![Link { lease: lease.clone(), report, follower: follower.clone() }]))
+        {
             Err(error) if error.code == Code::WorkerLost && lease.carried.finishing => return,
             claimed => claimed.unwrap(),
         };

@@ -5,7 +5,7 @@
 mod attempts;
 mod invariants;
 mod person;
-mod plans;
+pub mod plans;
 mod store;
 
 use std::collections::{HashMap, HashSet};

@@ -88,7 +88,7 @@ pub fn stored(steps: &[Value]) -> StoredPlan {
     StoredPlan::new(check(json!({ "steps": steps }), Some("random"), &mut Anything).unwrap())
 }
 
-struct Anything;
+pub struct Anything;
 
 impl World for Anything {
     fn module(&mut self, reference: &ModuleRef) -> Result<Pin> {

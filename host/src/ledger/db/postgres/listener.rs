@@ -21,6 +21,7 @@ fn decode(tag: &str, payload: &str) -> Option<News> {
     let mut words = payload.split(' ');
     words.next().filter(|sender| *sender != tag)?;
     Some(News {
+        timed: false,
         queued: words.next()? == "true",
         at_rest: words.filter_map(|run| run.parse().ok()).collect(),
     })

@@ -194,6 +194,7 @@ impl Postgres {
     fn read_back(&self, serial: i64, loss: Error) -> Result<()> {
         let key = [Cell::Text(self.name.as_str().into()), Cell::Int(serial)];
         let happened = self.insist(PATIENCE[1], |session| {
+            session.answers = None;
             session.queue("BEGIN", Vec::new())?;
             session.queue(LOCK_FOR_WRITING, Vec::new())?;
             let (happened,) = first(
@@ -201,7 +202,9 @@ impl Postgres {
                 "SELECT EXISTS (SELECT 1 FROM commits WHERE writer = ? AND serial = ?)",
                 &key,
             )?;
-            session.script("ROLLBACK").map(|()| happened)
+            // A commit whose wait for a standby was cut short is seen here, and not there. This one waits in its place.
+            session.queue("UPDATE commits SET wall = wall WHERE writer = ? AND serial = ?", key.to_vec())?;
+            session.execute("COMMIT", &[]).map(|_| happened)
         });
         match happened {
             Ok(true) => Ok(()),
@@ -225,6 +228,15 @@ fn migrate(session: &mut Session) -> Result<()> {
     };
     if super::missing(format(session)?.unwrap_or_default())?.is_empty() {
         return Ok(());
+    }
+    if !first::<(bool,)>(session, "SELECT current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')", &[])?
+        .0
+    {
+        return Err(Error::new(
+            Code::Ledger,
+            "cannot use the ledger: the database's encoding cannot hold all text",
+        )
+        .hint("create it with `ENCODING 'UTF8' TEMPLATE template0`"));
     }
     // The lock comes before the transaction, which would not see tables that are made while it waits.
     session.script("SELECT pg_advisory_lock(1400139895, 0)")?;
@@ -250,6 +262,7 @@ impl Connection for Postgres {
             state.serial
         };
         let (wall, steady) = self.insist(PATIENCE[1], |session| {
+            session.answers = (access == Access::Read).then(Default::default);
             if access == Access::Read {
                 session.queue("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", Vec::new())?;
                 return first(session, READ_CLOCK, &[]);

@@ -14,6 +14,8 @@ use crate::ledger::db::{Cell, Row};
 
 /// With no answer for this long, the session is given up. The server refuses a lock sooner.
 const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_ANSWER: usize = 16 << 10;
+const MAX_ANSWERS: usize = 256;
 const MAX_QUEUED: usize = 512;
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 
@@ -22,7 +24,7 @@ const SETTINGS: &str = "SET search_path = stepwell; SET enable_seqscan = off; SE
     SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0; SET lock_timeout = '5s'; SET client_min_messages = error;
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';";
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';";
 
 pub struct Session {
     client: Client,
@@ -30,6 +32,8 @@ pub struct Session {
     statements: [HashMap<String, Statement>; 2],
     queued: Vec<(Statement, Vec<Cell<'static>>)>,
     queued_bytes: usize,
+    /// In a snapshot, many callers ask the same: for a token, the policy, a module. By statement and values.
+    pub answers: Option<HashMap<(String, String), Vec<tokio_postgres::Row>>>,
     runtime: Blocking,
 }
 
@@ -61,7 +65,14 @@ impl Session {
             tokio::spawn(driver);
             client.batch_execute(SETTINGS).await.map(|()| client)
         })?;
-        Ok(Self { client, statements: Default::default(), queued: Vec::new(), queued_bytes: 0, runtime })
+        Ok(Self {
+            client,
+            statements: Default::default(),
+            queued: Vec::new(),
+            queued_bytes: 0,
+            answers: None,
+            runtime,
+        })
     }
 
     /// Several statements, as they are written. What is queued is dropped.
@@ -142,6 +153,13 @@ impl Session {
         only_first: bool,
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()> {
+        let question = self.answers.as_ref().map(|_| (sql.to_owned(), format!("{only_first}{params:?}")));
+        if let Some(rows) =
+            self.answers.as_ref().zip(question.as_ref()).and_then(|(answers, question)| answers.get(question))
+        {
+            return rows.iter().try_for_each(|row| each(row));
+        }
+        let (mut kept, mut size) = (Vec::new(), 0);
         let statement = self.prepare(sql, params, only_first)?;
         let mut rows =
             Box::pin(self.after_queued(async |client| client.query_raw(&statement, params).await)?);
@@ -151,6 +169,16 @@ impl Session {
             .map_or_else(|| self.runtime.wait(rows.try_next()), |row| Ok(row?))?
         {
             each(&row)?;
+            size += row.raw_size_bytes();
+            kept.extend((size <= MAX_ANSWER).then_some(row));
+        }
+        if let Some((answers, question)) = self
+            .answers
+            .as_mut()
+            .zip(question)
+            .filter(|(answers, _)| size <= MAX_ANSWER && answers.len() < MAX_ANSWERS)
+        {
+            answers.insert(question, kept);
         }
         Ok(())
     }
