@@ -109,9 +109,7 @@ fn no_spelling_leads_out_of_a_grant() {
         let url = target.url();
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy().replace('\\', "/");
         let segments: Vec<&str> = path.split('/').map(|segment| segment.split(';').next().unwrap()).collect();
-        assert!(
-            url.origin().ascii_serialization() == "https://api.test" || url.host_str() == Some("api.test.")
-        );
+        assert!(url.origin().ascii_serialization().trim_end_matches('.') == "https://api.test");
         assert!(segments.starts_with(&["", "v1", "orders"]) && !segments.contains(&".."));
         true
     });

@@ -17,7 +17,7 @@
  *
  * @typedef {Summary & {inputs: Record<string, unknown>, waiting_on: Wait[]}} Attention
  * @typedef {Attention & {output: unknown, error: Problem | null, steps: Step[]}} Run
- * @typedef {{id: string, kind: string, step: string | null, summary: string, grants?: Ask[], shown?: string[]}} Wait
+ * @typedef {{id: string, kind: string, step: string | null, summary: string, grants?: Ask[], shown?: string[], live_sender?: number}} Wait
  * @typedef {{step: string, module: string, digest: string, script?: string, grant: string, data?: string}} Ask
  *
  * @typedef {object} Step

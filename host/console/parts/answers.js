@@ -115,11 +115,16 @@ export function applied(item) {
 
 /** @param {Item} item */
 export function notApplied(item) {
+  const sender = item.wait.live_sender;
+  const frozen = sender ? `Process ${sender} was sending it and may yet wake, so end that first. ` : "";
   ask({
     title: "Send it once more?",
     verb: "Send it again",
     danger: true,
-    body: () => [about(item.run, "If it did happen after all, it will have happened twice."), stake(item)],
+    body: () => [
+      about(item.run, `${frozen}If it did happen after all, it will have happened twice.`),
+      stake(item),
+    ],
     act: () => resolve(item, "not-applied", {}, "Recorded as not applied."),
   });
 }

@@ -136,14 +136,14 @@ impl Stepwell {
             match self.ledger().glance(move |tx| Ok((tx.is_active(&run)?, tx.status(&run)?))).await {
                 Ok((false, status)) => return Ok(status),
                 Err(error) if error.code != crate::Code::LedgerInterrupted => return Err(error),
-                _ => self.next_look(&mut rest).await,
+                _ => drop(self.next_look(&mut rest).await),
             }
         }
     }
 
-    pub(super) async fn next_look(&self, rest: &mut Rest) {
-        let _time_to_look =
-            tokio::time::timeout(LOOK_EVERY[usize::from(self.ledger().is_heard())], rest.reached()).await;
+    /// Says whether the run has come to rest, if only for a moment.
+    pub(super) async fn next_look(&self, rest: &mut Rest) -> bool {
+        tokio::time::timeout(LOOK_EVERY[usize::from(self.ledger().is_heard())], rest.reached()).await.is_ok()
     }
 
     /// The next few of a run's events, after the one with the id `after`.

@@ -14,7 +14,7 @@ use super::db::{Access, Connection};
 use super::{Shared, Tx};
 use crate::error::{Blame, Error, Result};
 
-/// How long a deferred operation waits for company.
+/// How long an operation that nobody waits for may wait for company.
 const LINGER: Duration = Duration::from_millis(2);
 
 /// What must hold of an operation before its caller hears of it.
@@ -22,9 +22,11 @@ const LINGER: Duration = Duration::from_millis(2);
 pub enum Commit {
     /// It only reads, and sees all that was queued before it.
     Nothing,
+    /// As `Unsynced`, but nobody waits for it. It must not fail after its first write, but for a fault of the host.
+    Lazy,
     /// It survives this process. It survives the machine once any later commit is synced.
     Unsynced,
-    /// As `Synced`, but nobody waits for it. It must not fail after its first write, but for a fault of the host.
+    /// As `Lazy`, and synced.
     Deferred,
     /// It is on disk.
     Synced,
@@ -75,7 +77,7 @@ fn job<T: Send + 'static>(
             return (Box::new(|_| {}), Ok(()));
         }
         let result = tx.map_err(Error::clone).and_then(|tx| match commit {
-            Commit::Nothing | Commit::Deferred => operation(tx),
+            Commit::Nothing | Commit::Lazy | Commit::Deferred => operation(tx),
             Commit::Unsynced | Commit::Synced => tx.atomically(operation),
         });
         let fault = result.as_ref().err().filter(|error| error.code.blame() == Blame::Host).cloned();
@@ -105,8 +107,9 @@ impl Writer {
         let ((job, receipt), (queue, wake)) = (job(commit, operation), &*self.queue);
         let mut queue = queue.lock();
         queue.jobs.push((commit, job));
-        queue.urgent |= commit != Commit::Deferred;
-        if commit != Commit::Deferred || queue.jobs.len() == 1 {
+        let is_urgent = !matches!(commit, Commit::Lazy | Commit::Deferred);
+        queue.urgent |= is_urgent;
+        if is_urgent || queue.jobs.len() == 1 {
             wake.notify_one();
         }
         receipt

@@ -2,8 +2,9 @@
 //! A struct's fields are its route's path, query and body, and its comment is its entry in the OpenAPI document.
 
 mod answers;
-mod home;
+mod oversight;
 mod plans;
+mod registry;
 mod runs;
 
 use std::sync::LazyLock;
@@ -16,8 +17,9 @@ use stepwell::{Result, Stepwell};
 use tokio_util::sync::CancellationToken;
 
 pub use self::answers::*;
-pub use self::home::*;
+pub use self::oversight::*;
 pub use self::plans::*;
+pub use self::registry::*;
 pub use self::runs::*;
 
 /// Cancelled when the process is about to end. Whoever waits for a run then gets it as it stands.

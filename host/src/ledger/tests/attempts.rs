@@ -41,15 +41,22 @@ fn failure(code: Code) -> Error {
 }
 
 /// Its summary names the step and the round, so that a person can find out whether it happened.
-fn intent(lease: &Lease, keyed: bool) -> Intent {
+fn intent(tx: &crate::ledger::Tx<'_>, lease: &Lease, keyed: bool) -> Intent {
+    let segment = tx
+        .value("SELECT count(*) FROM observations WHERE journal = ?", [tx.journal_of(lease.key()).unwrap()])
+        .unwrap();
     Intent {
         status: EffectStatus::Unknown,
         nonce: [0; 32],
-        segments: Vec::new(),
-        segment: 0,
+        segments: vec![(segment, Vec::new())],
+        segment,
         id: CallId([1; 16]),
         summary: serde_json::json!((name(lease), round(lease))).to_string(),
-        call: Vec::new(),
+        call: crate::model::effect::encode(&crate::Call::Tool(crate::ToolCall {
+            name: "t".into(),
+            argument: None,
+            stdin: Vec::new(),
+        })),
         key: None,
         resend_for: keyed.then_some(KEY_WINDOW),
     }
@@ -88,7 +95,7 @@ impl Case {
             self.store
                 .attempt(|tx| tx.finish(vec![Link { lease: lease.clone(), report, follower: None }]))
                 .err(),
-            self.store.attempt(|tx| tx.intend(lease, &intent(lease, false))).err(),
+            self.store.attempt(|tx| tx.intend(lease, &intent(tx, lease, false))).err(),
             self.store.attempt(|tx| tx.record(lease, 1, EffectStatus::Applied, "", None)).err(),
             self.store.attempt(|tx| tx.expand(lease, &[])).err(),
             self.store.attempt(|tx| tx.await_event(lease)).err(),
@@ -153,7 +160,7 @@ impl Case {
             }
             None => {
                 let keyed = self.rng.random_bool(0.4);
-                self.store.attempt(|tx| tx.intend(lease, &intent(lease, keyed)))?
+                self.store.attempt(|tx| tx.intend(lease, &intent(tx, lease, keyed)))?
             }
         };
         // A server drops a copy that comes under the same key.
