@@ -1,5 +1,6 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` explains it.
 
+mod console;
 mod doors;
 mod floor;
 mod history;
@@ -33,8 +34,11 @@ enum Table {
     Sizes,
     /// Looking at runs in a ledger of a thousand, and of a million
     History,
+    /// A run's page in Chromium, at two sizes
+    Console,
     /// Many runs that wait for a signal, and many steps that wait for a server
     Waiting,
+    /// A script, beside a component of the same language that only echoes
     Scripts,
 }
 
@@ -106,6 +110,7 @@ fn main() {
                 Table::Command => floor::table(&options),
                 Table::Sizes => sizes::table(&options).await,
                 Table::History => history::table(&options).await,
+                Table::Console => console::table(&options).await,
                 Table::Waiting => waiting::table(&options).await,
                 Table::Scripts => scripts::table(&options).await,
             }

@@ -28,6 +28,8 @@ pub struct Home {
     pub folder: TempDir,
     pub shop: Shop,
     pub guests: PathBuf,
+    /// The URL of its ledger, if that is in PostgreSQL.
+    database: Option<String>,
     setup: Setup,
 }
 
@@ -36,13 +38,13 @@ impl Home {
     pub fn new(options: &Options, setup: Setup) -> Self {
         std::fs::create_dir_all(&options.data).unwrap();
         let folder = tempfile::tempdir_in(options.data.canonicalize().unwrap()).unwrap();
-        let this = Self { folder, shop: Shop::open(), guests: options.guests.clone(), setup };
+        let database = setup.postgres.then(new_database);
+        let this = Self { folder, shop: Shop::open(), guests: options.guests.clone(), database, setup };
         let (url, data) = (&this.shop.url, this.path("data"));
         let policy = format!(
             "[allow]\nhttp = [{{ url = '{url}', methods = ['GET', 'POST'], resend = 'keyed' }}]\ndirs = [{{ path = {data:?}, write = true }}]"
         );
-        let database =
-            if setup.postgres { format!("database = '{}'\n", new_database()) } else { String::new() };
+        let database = this.database.as_ref().map(|url| format!("database = '{url}'\n")).unwrap_or_default();
         [this.path("home"), data].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
         std::fs::write(this.path("home/policy.toml"), policy).unwrap();
         std::fs::write(this.path("home/config.toml"), database + setup.config).unwrap();
@@ -72,6 +74,30 @@ impl Home {
         succeed(
             self.command("module add --name").arg(name).arg(self.guests.join(name).with_extension("wasm")),
         );
+    }
+
+    /// Changes the ledger behind Stepwell's back.
+    pub fn execute(&self, sql: &str) {
+        if let Some(url) = &self.database {
+            let follow = "SELECT setval(pg_get_serial_sequence('runs', 'seq'), max(seq)) FROM runs";
+            let script = format!("SET search_path = stepwell; {sql}; {follow}");
+            succeed(Command::new("psql").args([
+                url,
+                "-v",
+                "ON_ERROR_STOP=1",
+                "-c",
+                &script,
+                "-c",
+                "VACUUM ANALYZE",
+                "-c",
+                "CHECKPOINT",
+            ]));
+        } else {
+            let ledger = rusqlite::Connection::open(self.path("home/ledger.sqlite")).unwrap();
+            ledger
+                .execute_batch(&format!("PRAGMA cache_size = -500000; BEGIN IMMEDIATE; {sql}; COMMIT"))
+                .unwrap();
+        }
     }
 
     pub fn syncs(&self) -> f64 {
@@ -104,8 +130,8 @@ fn new_database() -> String {
 
 pub struct Rig {
     server: Child,
-    address: String,
-    token: String,
+    pub address: String,
+    pub token: String,
     idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
     pub home: Home,
 }

@@ -32,7 +32,7 @@ const FEATURES: [(&str, usize, Plan); 9] = [
     ("files beside one that is changed", 3000, beside),
 ];
 
-fn reads_last(at: usize) -> Value {
+pub fn reads_last(at: usize) -> Value {
     at.checked_sub(1).map_or_else(
         noop_step,
         |last| json!({ "module": "noop", "input": format!("${{{{ steps.s{last}.output }}}}") }),

@@ -42,7 +42,9 @@ struct Entered {
 
 /// A fault after a run has started must not pass for a refusal.
 fn submitted(run: &RunRef, error: Error) -> Error {
-    error
+    // This code says that nothing has changed.
+    let code = if error.code == Code::LedgerInterrupted { Code::Ledger } else { error.code };
+    Error { code, ..error }
         .at(format_args!("run {} was submitted, but cannot be shown", run.id))
         .hint("do not submit it again; ask for it by its id")
 }
@@ -85,18 +87,20 @@ impl Stepwell {
             }
             self.wait_for(&run, rest).await.map(|_| None)
         };
-        let shown = async {
-            let seen = match patience.filter(|_| is_active) {
-                Some(patience) => tokio::select! { seen = wait => seen?, () = patience => None },
-                None => None,
-            };
-            self.ledger().sync_since(syncs).await?;
-            match seen {
-                Some(view) => Ok(view),
-                None => self.show(&run).await,
-            }
+        let seen = match patience.filter(|_| is_active) {
+            Some(patience) => tokio::select! { seen = wait => seen, () = patience => Ok(None) },
+            None => Ok(None),
         };
-        Ok((shown.await.map_err(|error| submitted(&run, error))?, how))
+        self.ledger().sync_since(syncs).await.map_err(|error| {
+            error
+                .at(format_args!("run {} has started, but may not be on disk", run.id))
+                .hint("ask for it by its id before you submit it again")
+        })?;
+        let shown = match seen.transpose() {
+            Some(view) => view,
+            None => self.show(&run).await,
+        };
+        Ok((shown.map_err(|error| submitted(&run, error))?, how))
     }
 
     /// As [`Self::submit`], for a caller that will work and wait. Unless `new`, an earlier run of the same
@@ -131,6 +135,9 @@ impl Stepwell {
         // A caller that asks again under its key must get its run, however full the queue is.
         let refusal = if self.bearer.is_some() { self.take_place().await.err() } else { None };
         let submit = move |tx: &Tx<'_>| {
+            if refusal.is_none() && (run.fresh || run.key.is_some()) {
+                tx.past_refusal();
+            }
             let (new, (run, how)) = (&run, tx.submit(&run)?);
             if how == Submitted::Started {
                 refusal.map_or(Ok(()), Err)?;

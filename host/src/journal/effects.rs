@@ -142,7 +142,7 @@ impl Journal {
         let answer = (status == EffectStatus::Applied).then(|| encode(&outcome.answer));
         let record = move |tx: &Tx<'_>| tx.record(&lease, row, status, &note, answer.as_deref());
         if status == EffectStatus::Applied && !ledger.is_shared() {
-            drop(ledger.write(Commit::Lazy, record));
+            ledger.owe(record);
             return Ok(());
         }
         ledger.insist(Commit::Unsynced, record).await

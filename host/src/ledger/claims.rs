@@ -98,6 +98,7 @@ impl Tx<'_> {
 
     /// Claims up to `most` steps that are due, longest waiting first. Also says whether more may be due.
     pub fn claim(&self, worker: WorkerId, reach: &Reach, most: usize) -> Result<(Vec<Lease>, bool)> {
+        self.past_refusal();
         let mut contexts: HashMap<RunSeq, Arc<RunContext>> = HashMap::new();
         let mut leases = Vec::new();
         let was_queued = std::mem::take(&mut self.news.borrow_mut().queued);
@@ -136,16 +137,17 @@ impl Tx<'_> {
     ) -> Result<Option<Lease>> {
         let due: Due = self.one( "SELECT node, item, undoes, status, fence, kept, finishing, journal IS NOT NULL, round, round_base, error, data, previous FROM steps WHERE id = ?", [key])?;
         let slot = Slot { key, node: due.node, item: due.item, undoes: due.undoes };
-        let is_committed = || -> Result<bool> { Ok(due.fence > 0 && self.has_committed(slot.key)?) };
+        let committed = due.fence > 0 && self.has_committed(slot.key)?;
         // An earlier step of this very claim may have stopped the run.
         let is_due = matches!(due.state, State::Pending | State::Sleeping);
         if !(is_due
-            && (is_committed()? || self.may_start(run, &context, slot, &due)?)
-            && self.place(&context, slot)?)
+            && (committed || self.may_start(run, &context, slot, &due)?)
+            && self.place(&context, slot, committed)?)
         {
             return Ok(None);
         }
-        let committed: bool = is_committed()?;
+        // Taking a workspace over from another home drops what was committed there.
+        let committed = committed && self.has_committed(slot.key)?;
         let attempt = Uuid::new_v4();
         self.execute(
             "UPDATE steps SET status = 'running', fence = fence + 1, attempts = attempts + ?, waits_for = NULL, need = NULL, throttle = NULL,

@@ -80,16 +80,15 @@ impl Tx<'_> {
     /// Records that an effect may be under way from now on. Nothing is sent until this is synced.
     pub fn intend(&self, lease: &Lease, intent: &Intent) -> Result<EffectId> {
         self.may_act(lease)?;
-        let journal = match self.journal_of(lease.key())? {
-            Some(journal) => journal,
-            None => self.create_journal(lease.key(), intent.nonce, None)?,
-        };
+        let journal = self.journal_of(lease.key())?;
         // An earlier intent of this attempt may have failed, and with it what was observed up to there.
         let stored = intent.segments.first().map_or(intent.segment + 1, |(number, _)| *number);
         let has_last = "SELECT EXISTS (SELECT 1 FROM observations WHERE journal = ? AND segment = ?)";
         if stored > 0 && !self.value(has_last, params![journal, stored - 1])? {
             return Err(Error::new(Code::Interrupted, "what led up to the effect could not be recorded"));
         }
+        self.past_refusal();
+        let journal = journal.map_or_else(|| self.create_journal(lease.key(), intent.nonce, None), Ok)?;
         for (number, data) in &intent.segments {
             self.execute("INSERT INTO observations VALUES (?, ?, ?)", params![journal, number, data])?;
         }
@@ -164,6 +163,7 @@ impl Tx<'_> {
         answer: Option<&[u8]>,
     ) -> Result<()> {
         self.fence(lease)?;
+        self.past_refusal();
         self.execute(
             "UPDATE effects SET status = ?, note = ?, answer = ? WHERE id = ?",
             params![status, note, answer, effect],

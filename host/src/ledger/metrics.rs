@@ -36,18 +36,19 @@ impl Tx<'_> {
     ) -> Result<Vec<RunRef>> {
         let (mut found, mut before) = (Vec::new(), i64::MAX);
         while found.len() < most {
-            let rows: Vec<(_, _, Json<Vec<String>>)> = match (plan, tags) {
+            let mut rows: Vec<(_, _, Json<Vec<String>>)> = match (plan, tags) {
                 (None, []) => self.all(
-                    "SELECT seq, id, tags FROM runs WHERE seq IN (SELECT run FROM metrics WHERE run < ?2) AND +namespace = ?1
-                     AND dry = 0 ORDER BY seq DESC LIMIT 4096",
+                    "SELECT seq, id, tags FROM metrics CROSS JOIN runs WHERE seq = run AND run < ?2 AND +namespace = ?1
+                     AND dry = 0 ORDER BY run DESC LIMIT 512",
                     params![namespace, before],
                 )?,
                 _ => self.all(
                     "SELECT seq, id, tags FROM runs WHERE namespace = ? AND deleted IS NULL AND seq < ? AND dry = 0
-                     AND name = coalesce(?, name) AND (? OR tags <> '[]') ORDER BY seq DESC LIMIT 4096",
+                     AND name = coalesce(?, name) AND (? OR tags <> '[]') ORDER BY seq DESC LIMIT 512",
                     params![namespace, before, plan, tags.is_empty()],
                 )?,
             };
+            rows.dedup_by_key(|(seq, ..)| *seq);
             let Some((last, ..)) = rows.last() else { break };
             before = *last;
             let tagged = rows.into_iter().filter(|(.., Json(has))| tags.iter().all(|tag| has.contains(tag)));

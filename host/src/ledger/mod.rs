@@ -242,6 +242,11 @@ impl Ledger {
         self.writer.queue(commit, operation)
     }
 
+    /// Queues a write that nobody waits for. No later write is committed without it, unless it is refused.
+    pub fn owe(&self, operation: impl Fn(&Tx<'_>) -> Result<()> + Send + 'static) {
+        self.writer.owe(operation);
+    }
+
     /// Runs an operation at the end of this process's next transaction that queues a step.
     pub fn stand<T: Send + 'static>(
         &self,

@@ -70,16 +70,20 @@ impl Tx<'_> {
     }
 
     /// Says whether this home can take a due step. If not, it is left for another.
-    pub(super) fn place(&self, context: &RunContext, slot: Slot) -> Result<bool> {
+    pub(super) fn place(&self, context: &RunContext, slot: Slot, committed: bool) -> Result<bool> {
         if !self.is_shared() {
             return Ok(true);
         }
         let step = slot.step(&context.plan);
-        let committed =
-            self.optional("SELECT home FROM staging WHERE step = ? AND committed IS NOT NULL", [slot.key])?;
-        let needs = match committed {
-            Some((home,)) if home == String::new() => return Ok(true),
-            Some((home,)) if step.spec.grants.dirs.iter().any(|grant| grant.write) => vec![Need::Home(home)],
+        let home = || {
+            self.value::<String>(
+                "SELECT home FROM staging WHERE step = ? AND committed IS NOT NULL",
+                [slot.key],
+            )
+        };
+        let needs = match committed.then(home).transpose()? {
+            Some(home) if home.is_empty() => return Ok(true),
+            Some(home) if step.spec.grants.dirs.iter().any(|grant| grant.write) => vec![Need::Home(home)],
             _ => needs(context, step),
         };
         if self.has(&needs)? {

@@ -8,7 +8,7 @@ pub(super) use super::db::{Json, params, row};
 use super::news::News;
 use super::slots::{RunRow, RunSeq};
 use super::{Shared, WorkerId};
-use crate::error::{Code, Error, Result};
+use crate::error::{Blame, Code, Error, Result};
 use crate::model::names::Digest;
 use crate::model::units::Moment;
 
@@ -18,9 +18,19 @@ pub struct Tx<'a> {
     pub(super) now: Moment,
     pub(super) news: RefCell<News>,
     pub(super) memo: RefCell<Memo>,
-    /// Within [`Self::atomically`]: whether its savepoint is set, which its first write does.
-    savepoint: Cell<Option<bool>>,
-    has_written: Cell<bool>,
+    savepoint: Cell<Savepoint>,
+    has_grown: Cell<bool>,
+}
+
+/// What can take back the writes of the operation that is running.
+#[derive(Clone, Copy, PartialEq)]
+enum Savepoint {
+    /// Its first write sets one.
+    Due,
+    Set,
+    Waived,
+    /// It has written without one.
+    Missed,
 }
 
 /// What many operations of one transaction read again and again. Nobody else writes meanwhile.
@@ -41,17 +51,21 @@ impl<'a> Tx<'a> {
             now,
             news: RefCell::default(),
             memo: RefCell::default(),
-            savepoint: None.into(),
-            has_written: false.into(),
+            savepoint: Savepoint::Waived.into(),
+            has_grown: false.into(),
         }
     }
 
     /// Runs an operation so that, if it is refused, nothing of it remains.
     pub(super) fn atomically<T>(&self, operation: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        self.savepoint.set(Some(false));
+        self.savepoint.set(Savepoint::Due);
         let result = operation(self);
-        if self.savepoint.take() != Some(true) || !self.connection.is_open() {
-            return result;
+        match (self.savepoint.replace(Savepoint::Waived), &result) {
+            (Savepoint::Set, _) if self.connection.is_open() => {}
+            (Savepoint::Missed, Err(error)) if error.code.blame() != Blame::Host => {
+                return Err(Error::internal(format!("a change was refused when it was half made: {error}")));
+            }
+            _ => return result,
         }
         if result.is_err() {
             self.memo.take();
@@ -61,13 +75,27 @@ impl<'a> Tx<'a> {
         result
     }
 
+    /// Says that the operation will not be refused any more, which saves it a savepoint. If it fails all the same,
+    /// that is a fault of the host, and nothing of the transaction remains.
+    pub fn past_refusal(&self) {
+        if self.savepoint.get() == Savepoint::Due {
+            self.savepoint.set(Savepoint::Waived);
+        }
+    }
+
     /// How many commits this process has synced before this one.
     pub fn syncs(&self) -> u64 {
         self.shared.syncs.load(std::sync::atomic::Ordering::Acquire)
     }
 
+    /// Whether a row was surely added. Any other write may have changed no byte.
+    pub(super) fn has_grown(&self) -> bool {
+        self.has_grown.get()
+    }
+
+    #[cfg(test)]
     pub(super) fn has_written(&self) -> bool {
-        self.has_written.get()
+        self.savepoint.get() == Savepoint::Missed
     }
 
     /// Every statement passes here, so that no write leaves the memo stale.
@@ -82,10 +110,16 @@ impl<'a> Tx<'a> {
         } else if table.starts_with("halts") || table.starts_with("modules") {
             self.memo.borrow_mut().obstacles.clear();
         }
-        self.has_written.set(true);
-        if self.savepoint.get() == Some(false) {
-            self.savepoint.set(Some(true));
-            self.connection.queue("SAVEPOINT operation", Vec::new())?;
+        if !self.has_grown() && sql.starts_with("INSERT") {
+            self.has_grown.set(!sql.contains("SELECT") && !sql.contains("CONFLICT"));
+        }
+        match self.savepoint.get() {
+            Savepoint::Due => {
+                self.savepoint.set(Savepoint::Set);
+                self.connection.queue("SAVEPOINT operation", Vec::new())?;
+            }
+            Savepoint::Waived => self.savepoint.set(Savepoint::Missed),
+            Savepoint::Set | Savepoint::Missed => {}
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ const LINGER: Duration = Duration::from_millis(2);
 pub enum Commit {
     /// It only reads, and sees all that was queued before it.
     Nothing,
-    /// As `Unsynced`, but nobody waits for it. It must not fail after its first write, but for a fault of the host.
+    /// As `Unsynced`, but it waits a little for company.
     Lazy,
     /// It survives this process. It survives the machine once any later commit is synced.
     Unsynced,
@@ -38,12 +38,16 @@ type Answer = Box<dyn FnOnce(&Result<()>) + Send>;
 type Job = Box<dyn FnOnce(Result<&Tx<'_>, &Error>) -> (Answer, Result<()>) + Send>;
 /// Whoever takes the job runs it.
 type Held = Arc<Mutex<Option<Job>>>;
+/// A write that nobody waits for.
+type Debt = Box<dyn Fn(&Tx<'_>) -> Result<()> + Send>;
 
 #[derive(Default)]
 struct Queue {
     jobs: Vec<(Commit, Job)>,
     /// Each runs at the end of the next transaction that queues a step.
     standing: Vec<Held>,
+    /// Every transaction that writes starts with these, until one has been committed.
+    debts: Vec<Debt>,
     urgent: bool,
     closed: bool,
 }
@@ -76,15 +80,16 @@ fn job<T: Send + 'static>(
         if commit == Commit::Nothing && sender.is_closed() {
             return (Box::new(|_| {}), Ok(()));
         }
-        let result = tx.map_err(Error::clone).and_then(|tx| match commit {
-            Commit::Nothing | Commit::Lazy | Commit::Deferred => operation(tx),
-            Commit::Unsynced | Commit::Synced => tx.atomically(operation),
-        });
-        let fault = result.as_ref().err().filter(|error| error.code.blame() == Blame::Host).cloned();
+        let result = tx.map_err(Error::clone).and_then(|tx| tx.atomically(operation));
+        let fault = fault_in(&result);
         let answer = move |committed: &Result<()>| drop(sender.send(committed.clone().and(result)));
         (Box::new(answer), fault.map_or(Ok(()), Err))
     });
     (job, Receipt(receiver))
+}
+
+fn fault_in<T>(result: &Result<T>) -> Option<Error> {
+    result.as_ref().err().filter(|error| error.code.blame() == Blame::Host).cloned()
 }
 
 impl Writer {
@@ -115,7 +120,11 @@ impl Writer {
         receipt
     }
 
-    /// As with `Deferred`, it must not fail after its first write.
+    pub fn owe(&self, operation: impl Fn(&Tx<'_>) -> Result<()> + Send + 'static) {
+        self.queue.0.lock().debts.push(Box::new(operation));
+        drop(self.queue(Commit::Lazy, |_| Ok(())));
+    }
+
     pub fn stand<T: Send + 'static>(
         &self,
         operation: impl FnOnce(&Tx<'_>) -> Result<T> + Send + 'static,
@@ -161,7 +170,11 @@ fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>, q
         answers.push(answer);
         state.and_then(|tx| outcome.map(|()| tx))
     };
-    let begun = connection.begin(access).map(|now| Tx::new(connection, shared, now));
+    let debts = if access == Access::Read { Vec::new() } else { std::mem::take(&mut queue.lock().debts) };
+    let begun = connection.begin(access).map(|now| Tx::new(connection, shared, now)).and_then(|tx| {
+        let fault = debts.iter().find_map(|debt| fault_in(&tx.atomically(debt)));
+        fault.map_or(Ok(tx), Err)
+    });
     let mut state = jobs.into_iter().map(|(_, job)| job).fold(begun, &mut perform);
     if state.as_ref().is_ok_and(|tx| tx.news.borrow().queued) {
         let standing = std::mem::take(&mut queue.lock().standing);
@@ -169,17 +182,20 @@ fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>, q
     }
     let committed = state.and_then(|tx| {
         // A commit that changes nothing syncs nothing, and what its caller has read may not be on disk.
-        if commit == Commit::Synced && !tx.has_written() && !tx.is_shared() {
+        if commit == Commit::Synced && !tx.has_grown() && !tx.is_shared() {
             tx.sync_point()?;
         }
         let news = tx.news.take();
         connection.commit(&news)?;
-        shared.syncs.fetch_add(u64::from(sync && tx.has_written()), Ordering::Release);
+        shared
+            .syncs
+            .fetch_add(u64::from(commit == Commit::Synced || (sync && tx.has_grown())), Ordering::Release);
         shared.signals.raise(news);
         Ok(())
     });
     if committed.is_err() {
         connection.rollback();
+        queue.lock().debts.splice(..0, debts);
     }
     answers.into_iter().for_each(|answer| answer(&committed));
 }

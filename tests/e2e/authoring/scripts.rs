@@ -52,6 +52,25 @@ fn a_retried_script_posts_its_fresh_uuid_and_time_once(language: Language) {
     assert_eq!(sent["id"].as_str().unwrap().len(), 36);
 }
 
+#[test]
+fn an_approval_holds_only_for_the_script_that_was_shown() {
+    let s = with_runtime("python", Server::start());
+    s.policy("");
+    let plan = |word: &str| s.plan([script(&s, "a", "python", &format!("def main(input): return '{word}'"))]);
+    plan("first");
+    let shown = s.run(3);
+    let (id, wait) = (shown.id(), shown.0["waiting_on"][0]["id"].as_str().unwrap());
+    plan("second");
+    s.exits(0, &format!("approve {id} --id {wait}"));
+    assert_eq!(s.work(id).output("a"), "first");
+
+    let shown = s.run(3);
+    let (id, wait) = (shown.id(), shown.0["waiting_on"][0]["id"].as_str().unwrap());
+    plan("third");
+    s.retry(3, &format!("{id} --plan plan.json"));
+    s.exits(2, &format!("--json approve {id} --id {wait}")).error("not-found");
+}
+
 fn randomness_differs_between_steps(language: Language) {
     let s = language.scene();
     s.plan(["a", "b", "c"].map(|id| language.step(&s, id, "chance")));

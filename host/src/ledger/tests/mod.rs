@@ -7,6 +7,7 @@ mod invariants;
 mod person;
 pub mod plans;
 mod store;
+mod writer;
 
 use std::collections::{HashMap, HashSet};
 
