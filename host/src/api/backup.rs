@@ -38,8 +38,13 @@ pub struct Restored {
 impl Stepwell {
     /// Writes the home as it is at one moment to a new file, while workers go on.
     pub async fn backup(&self, path: PathBuf, with_secrets: bool) -> Result<Backup> {
-        let (warrant, this) = (self.unguarded(Clearance::Home)?, self.clone());
-        let detail = json!({ "secrets": with_secrets });
+        // Nothing else gives a secret's value back, and this gives those of every namespace.
+        let warrant = if with_secrets {
+            self.authorise(Action::Access).await?
+        } else {
+            self.unguarded(Clearance::Home)?
+        };
+        let (this, detail) = (self.clone(), json!({ "secrets": with_secrets }));
         let backup = blocking(move || this.write_backup(path, with_secrets)).await?;
         let subject = backup.path.display().to_string();
         self.ledger()

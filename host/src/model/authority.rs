@@ -26,7 +26,7 @@ super::words! {
         Lift "lift",
         /// Making and revoking the tokens of viewers and agents.
         Tokens "tokens",
-        /// Operators' tokens, the PIN itself, and replacing the ledger. No token can do this.
+        /// Operators' tokens, the PIN itself, copying secrets out, and replacing the ledger. No token can do this.
         Access "access",
     }
 }

@@ -73,6 +73,7 @@ const GUARDED: &[(&str, &str)] = &[
     ("schedule remove", "hourly"),
     ("resume", "--restored"),
     ("policy accept", ""),
+    ("backup", "copy --with-secrets"),
     ("halt", "--lift"),
     ("token add", "other --role operator"),
     ("token revoke", "robot"),

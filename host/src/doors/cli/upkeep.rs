@@ -16,7 +16,7 @@ pub enum UpkeepCommand {
     /// Write the ledger, modules, workspaces and policy to one new file, while workers go on
     Backup {
         file: PathBuf,
-        /// Also this home's secrets, in the clear
+        /// Also this home's secrets, in the clear; this needs the PIN, if there is one
         #[arg(long)]
         with_secrets: bool,
     },
@@ -35,7 +35,8 @@ impl Session {
     pub(super) async fn upkeep(&self, command: UpkeepCommand) -> Result<Exit> {
         match command {
             UpkeepCommand::Backup { file, with_secrets } => {
-                let backup = self.home()?.backup(file, with_secrets).await?;
+                let stepwell = if with_secrets { self.unlocked_home().await? } else { self.home()? };
+                let backup = stepwell.backup(file, with_secrets).await?;
                 if backup.secrets_left_out > 0 {
                     note(&format!(
                         "Left out: {}. `--with-secrets` would put them in.",
