@@ -42,13 +42,10 @@ pub fn run(code: &Path) {
         .unwrap();
 }
 
-fn median_ms(command: &mut Command) -> f64 {
-    let once = |_| {
-        let began = Instant::now();
-        succeed(command);
-        began.elapsed().as_secs_f64() * 1000.0
-    };
-    median((0..51).map(once).collect())
+fn milliseconds(command: &mut Command) -> f64 {
+    let began = Instant::now();
+    succeed(command);
+    began.elapsed().as_secs_f64() * 1000.0
 }
 
 pub fn table(options: &Options) {
@@ -57,8 +54,10 @@ pub fn table(options: &Options) {
     let wasm = std::fs::read(home.guests.join("noop.wasm")).unwrap();
     std::fs::write(home.path("code"), Engine::default().precompile_component(&wasm).unwrap()).unwrap();
     std::fs::write(home.path("plan.json"), chain_of(1, &noop_step())).unwrap();
-    let floor = median_ms(Command::new(std::env::current_exe().unwrap()).env(VARIABLE, home.path("code")));
-    let ours = median_ms(&mut home.command("run plan.json"));
+    let mut floor = Command::new(std::env::current_exe().unwrap());
+    let (floor, mut ours) = (floor.env(VARIABLE, home.path("code")), home.command("run plan.json"));
+    let (floor, ours) = (0..101).map(|_| (milliseconds(floor), milliseconds(&mut ours))).unzip();
+    let (floor, ours) = (median(floor), median(ours));
     header(&["`stepwell run`, ms", "Floor, ms", "Ratio"]);
     println!("| {} | {} | {:.1}x |", rounded(ours), rounded(floor), ours / floor);
 }

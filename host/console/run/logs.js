@@ -64,8 +64,9 @@ export function logsTab(signal, path, progress) {
           if (kind === "log") log.add(JSON.parse(data));
           after = id || after;
         }
+        const draw = isNew ? refresh : drawSoon;
         [isNew, problem] = [false, undefined];
-        drawSoon();
+        draw();
       }
     } catch (cause) {
       if (!ended.aborted) problem = problemOf(cause);

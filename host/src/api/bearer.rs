@@ -108,5 +108,5 @@ impl Stepwell {
 
 pub(super) fn refused(token: &Token, why: &str) -> Error {
     Error::new(Code::TokenRefused, format!("the token `{}` {why}", token.name))
-        .hint("`stepwell token list` shows what each token may do")
+        .hint("the home's operator sees what each token may do with `stepwell token list`")
 }

@@ -89,13 +89,12 @@ impl Stepwell {
                     asked.most.map_or(usize::MAX, |most| most as usize),
                 )?;
             }
-            let ranked = runs.iter().map(|run| {
-                let metrics = tx.metrics_of(run)?;
+            let ranked = tx.summaries_with_metrics(&runs)?.into_iter().map(|(run, metrics)| {
                 let failed_gates: Vec<String> =
                     gates.iter().filter_map(|gate| gate.objection(&metrics)).collect();
-                Ok(Ranked { run: tx.summary(run)?, metrics, passed: failed_gates.is_empty(), failed_gates })
+                Ranked { run, metrics, passed: failed_gates.is_empty(), failed_gates }
             });
-            ranked.collect::<Result<Vec<_>>>()
+            Ok(Vec::from_iter(ranked))
         };
         let mut ranked = self.ledger().read(rank).await?;
         if let Some((metric, higher_is_better)) = order {

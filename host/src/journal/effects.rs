@@ -15,6 +15,8 @@ use crate::model::effect::{Answer, Call, CallId, EffectStatus, encode};
 const GRACE: Duration = Duration::from_secs(10);
 /// A worker that took longer than this over an intent may have been frozen, and asks whether it still has its lease.
 const SUSPICIOUS: Duration = Duration::from_millis(100);
+/// No write passes an answer that the ledger owes, so one that may be too large to write is waited for instead.
+const MAX_OWED: usize = 64 << 10;
 /// The pauses after a server says that it is still working on a key.
 const STILL_IN_PROGRESS_MS: [u64; 6] = [50, 100, 200, 400, 800, 1600];
 
@@ -133,15 +135,15 @@ impl Journal {
         }))
     }
 
-    /// An answer shares the commit of whatever follows it, which keeps an effect at one commit. Nothing that the guest
+    /// A small answer shares the commit of whatever follows it, which keeps an effect at one commit. Nothing that the guest
     /// does with it can leave sooner, and a crash before then leaves the effect in doubt, as one a moment earlier would.
-    /// A server's connection can be lost while this process goes on, so there the guest waits.
     async fn record(&self, row: EffectId, outcome: &Outcome) -> Result<()> {
         let (ledger, lease, status, note) =
             (&self.outside.ledger, self.lease.clone(), outcome.status, outcome.note.clone());
         let answer = (status == EffectStatus::Applied).then(|| encode(&outcome.answer));
+        let is_owed = answer.as_ref().is_some_and(|answer| answer.len() <= MAX_OWED);
         let record = move |tx: &Tx<'_>| tx.record(&lease, row, status, &note, answer.as_deref());
-        if status == EffectStatus::Applied && !ledger.is_shared() {
+        if is_owed {
             ledger.owe(record);
             return Ok(());
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::slots::RunSeq;
+use super::leases::RunContext;
 use super::tx::{Tx, params};
 use super::views::timestamp;
 use crate::error::{Error, Result};
@@ -86,10 +86,8 @@ impl Tx<'_> {
     }
 
     /// For what a run does, on behalf of whoever submitted it.
-    pub(super) fn audit_run(&self, run: RunSeq, action: &str, detail: &Value) -> Result<()> {
-        let (id, namespace, actor): (String, String, String) =
-            self.one("SELECT id, namespace, submitted_by FROM runs WHERE seq = ?", [run])?;
-        self.audit(&actor, &namespace, action, &id, detail)
+    pub(super) fn audit_run(&self, context: &RunContext, action: &str, detail: &Value) -> Result<()> {
+        self.audit(&context.submitted_by, &context.namespace, action, &context.run.id, detail)
     }
 
     /// Up to `most` entries after this one, or before it, going `backwards`. Whatever was done to a row, it is

@@ -29,6 +29,10 @@ pub enum Reach {
     Run(RunRef),
 }
 
+const DUE: &str =
+    "SELECT node, item, undoes, status, fence, kept, finishing, journal IS NOT NULL, round, round_base,
+    error, data, previous FROM steps WHERE id = ?";
+
 row! {
     struct Due {
         node: u32,
@@ -102,20 +106,23 @@ impl Tx<'_> {
         let mut contexts: HashMap<RunSeq, Arc<RunContext>> = HashMap::new();
         let mut leases = Vec::new();
         let was_queued = std::mem::take(&mut self.news.borrow_mut().queued);
-        let mut due = self.due(reach, self.now.steady, most + 1)?;
+        let mut due: IndexSet<_> =
+            self.due(reach, self.now.steady, most + 1)?.into_iter().map(|(key, _)| key).collect();
         // Half of the time, so that whatever no turn reaches still comes up by its age.
         if due.len() > most && matches!(reach, Reach::All) && self.shared.in_turn.fetch_not(Ordering::Relaxed)
         {
-            due =
-                self.due_in_turn(most)?.into_iter().chain(due).collect::<IndexSet<_>>().into_iter().collect();
+            due = self.due_in_turn(most)?.into_iter().map(|(key, _)| key).chain(due).collect();
         }
-        for (key, _) in due.iter().take(most) {
+        let keys = Vec::from_iter(due.iter().take(most).copied());
+        for (before, (&key, row)) in keys.iter().zip(self.one_of_each(DUE, &keys)?).enumerate() {
+            // A step that could not be claimed may have moved others, for one by stopping its run.
+            let row = if leases.len() == before { row } else { self.one(DUE, [key])? };
             let run = self.expire_approval(self.run_row(key.run())?)?;
             let context = match contexts.entry(run.seq) {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(new) => new.insert(self.context(&run, reach)?).clone(),
             };
-            leases.extend(self.claim_one(worker, &run, context, *key)?);
+            leases.extend(self.claim_one(worker, &run, context, key, row)?);
         }
         if !leases.is_empty() {
             self.stay_enrolled(worker)?;
@@ -134,11 +141,10 @@ impl Tx<'_> {
         run: &RunRow,
         context: Arc<RunContext>,
         key: StepKey,
+        due: Due,
     ) -> Result<Option<Lease>> {
-        let due: Due = self.one( "SELECT node, item, undoes, status, fence, kept, finishing, journal IS NOT NULL, round, round_base, error, data, previous FROM steps WHERE id = ?", [key])?;
         let slot = Slot { key, node: due.node, item: due.item, undoes: due.undoes };
         let committed = due.fence > 0 && self.has_committed(slot.key)?;
-        // An earlier step of this very claim may have stopped the run.
         let is_due = matches!(due.state, State::Pending | State::Sleeping);
         if !(is_due
             && (committed || self.may_start(run, &context, slot, &due)?)
@@ -202,9 +208,9 @@ impl Tx<'_> {
         self.journal_of(step)?.map_or(Ok(()), |journal| self.wake(journal, Some(step)))
     }
 
-    fn context(&self, run: &RunRow, reach: &Reach) -> Result<Arc<RunContext>> {
-        let (namespace, careful, Json(files), has_inputs): (_, bool, _, bool) = self.one(
-            "SELECT namespace, careful, files, octet_length(inputs) > 2 FROM runs WHERE seq = ?",
+    pub(super) fn context(&self, run: &RunRow, reach: &Reach) -> Result<Arc<RunContext>> {
+        let (namespace, submitted_by, careful, Json(files), has_inputs): (_, _, bool, _, bool) = self.one(
+            "SELECT namespace, submitted_by, careful, files, octet_length(inputs) > 2 FROM runs WHERE seq = ?",
             [run.seq],
         )?;
         let plan = self.plan(run.plan)?;
@@ -217,6 +223,7 @@ impl Tx<'_> {
         Ok(Arc::new(RunContext {
             run: RunRef { seq: run.seq, id: run.id.clone() },
             namespace,
+            submitted_by,
             plan,
             inputs,
             files,

@@ -79,8 +79,7 @@ impl Tx<'_> {
 
     /// Records that an effect may be under way from now on. Nothing is sent until this is synced.
     pub fn intend(&self, lease: &Lease, intent: &Intent) -> Result<EffectId> {
-        self.may_act(lease)?;
-        let journal = self.journal_of(lease.key())?;
+        let journal = self.may_act(lease)?.journal;
         // An earlier intent of this attempt may have failed, and with it what was observed up to there.
         let stored = intent.segments.first().map_or(intent.segment + 1, |(number, _)| *number);
         let has_last = "SELECT EXISTS (SELECT 1 FROM observations WHERE journal = ? AND segment = ?)";
@@ -123,9 +122,8 @@ impl Tx<'_> {
     /// Records that a stored effect is sent: one that was approved, one that is known not to have happened, or an
     /// unknown one whose key is younger than `window` and than the window that it was first sent under.
     pub fn intend_again(&self, lease: &Lease, effect: EffectId, window: Option<Span>) -> Result<()> {
-        self.may_act(lease)?;
         let unknown =
-            self.unknown(self.journal_of(lease.key())?)?.into_iter().find(|unknown| unknown.id == effect);
+            self.unknown(self.may_act(lease)?.journal)?.into_iter().find(|unknown| unknown.id == effect);
         if let Some(unknown) = unknown
             && unknown.resendable_age(self.now).zip(window).is_none_or(|(age, window)| age >= window.millis())
         {
@@ -150,7 +148,7 @@ impl Tx<'_> {
     /// The log outlives the run, so it names where an effect went, and not what it said.
     fn audit_send(&self, lease: &Lease, effect: EffectId, summary: &str) -> Result<()> {
         let detail = json!({ "step": lease.label(), "module": lease.step().digest(), "effect": public_id(effect), "to": destination(summary) });
-        self.audit_run(lease.slot.run(), "send", &detail)
+        self.audit_run(&lease.context, "send", &detail)
     }
 
     /// Records what became of an effect. A cancelled run still does.

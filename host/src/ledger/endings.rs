@@ -82,7 +82,7 @@ impl Tx<'_> {
     /// follower if this says no.
     pub fn finish(&self, links: Vec<Link>) -> Result<bool> {
         let Some(first) = links.first() else { return Ok(true) };
-        let mut started_at = Some(self.fence(&first.lease)?);
+        let mut started_at = Some(self.fence(&first.lease)?.started_at);
         self.past_refusal();
         let followers = || links.iter().filter_map(|link| link.follower.as_ref().map(Lease::key));
         let are_new = links.len() > 1

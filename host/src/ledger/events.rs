@@ -9,7 +9,7 @@ use super::leases::Lease;
 use super::slots::RunSeq;
 use super::tx::{Json, Tx, params};
 use super::views::AttemptView;
-use crate::error::{Code, Error, Result};
+use crate::error::{Blame, Code, Error, Result};
 
 /// A request that was not sent, because no grant or policy let it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -71,7 +71,10 @@ impl Tx<'_> {
     pub fn note(&self, lease: &Lease, notes: &Notes) -> Result<Result<()>> {
         self.fence(lease)?;
         self.write_notes(lease, notes)?;
-        Ok(self.may_go_on(lease))
+        match self.may_go_on(lease) {
+            Err(fault) if fault.code.blame() == Blame::Host => Err(fault),
+            verdict => Ok(verdict),
+        }
     }
 
     pub(super) fn write_notes(&self, lease: &Lease, notes: &Notes) -> Result<()> {
@@ -80,7 +83,7 @@ impl Tx<'_> {
         for denial in &notes.denials {
             append("denial", &Json(denial))?;
             let detail = serde_json::json!({ "step": lease.label(), "to": destination(&denial.request), "why": denial.reason });
-            self.audit_run(lease.slot.run(), "deny", &detail)?;
+            self.audit_run(&lease.context, "deny", &detail)?;
         }
         notes.would_send.iter().try_for_each(|lines| append("would-send", &Json(lines)))?;
         if !notes.log.is_empty() {

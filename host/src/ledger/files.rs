@@ -132,7 +132,7 @@ impl Tx<'_> {
     pub fn commit_files(&self, lease: &Lease, committed: &Committed) -> Result<()> {
         self.may_go_on(lease)?;
         self.audit_run(
-            lease.slot.run(),
+            &lease.context,
             "publish",
             &serde_json::json!({ "step": lease.label(), "changes": committed.success.files.changes.len() }),
         )?;

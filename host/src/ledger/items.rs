@@ -32,7 +32,8 @@ impl Tx<'_> {
         rows.into_iter().for_each(|(data, key, item, state)| {
             earlier.entry(data).or_default().push_back((key, item, state))
         });
-        let mut keys = self.extra_keys(run.seq, items.len())?;
+        let mut keys =
+            self.extra_keys(run.seq, items.len() + if run.undoes { StepKey::FOR_UNDOS } else { 0 })?;
         let mut unmet = 0_i64;
         for (item, data) in (0_u32..).zip(items) {
             let known = earlier.get_mut(data).and_then(VecDeque::pop_front);
@@ -71,35 +72,37 @@ impl Tx<'_> {
     /// Counts an item as done, and gives away the lanes that this `frees`.
     pub(super) fn item_done(&self, run: &RunRow, plan: &Plan, node: u32, frees: u32) -> Result<()> {
         let parent = StepKey::new(run.seq, node as usize);
-        self.execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ? AND status = 'expanded'", [parent])?;
-        match self.optional("SELECT unmet FROM steps WHERE id = ? AND status = 'expanded'", [parent])? {
-            None => Ok(()),
-            Some((0_i64,)) => self.gather(run, plan, node),
-            Some(_) => self.fill_open_lanes(run, plan, node, frees),
-        }
+        let Some(unmet) = self.unmet_items(parent)? else { return Ok(()) };
+        self.execute("UPDATE steps SET unmet = unmet - 1 WHERE id = ?", [parent])?;
+        if unmet == 1 { self.gather(run, plan, node) } else { self.fill_open_lanes(run, plan, node, frees) }
+    }
+
+    /// How many of a step's items are not done, if they are under way.
+    fn unmet_items(&self, parent: StepKey) -> Result<Option<i64>> {
+        self.value(
+            "SELECT (SELECT CASE status WHEN 'expanded' THEN unmet END FROM steps WHERE id = ?)",
+            [parent],
+        )
     }
 
     /// Starts up to `free` of a step's queued items, unless one has failed and the step fails fast.
     pub(super) fn fill_lanes(&self, run: &RunRow, plan: &Plan, node: u32, free: u32) -> Result<()> {
-        let is_open = self.value(
-            "SELECT status = 'expanded' FROM steps WHERE id = ?",
-            [StepKey::new(run.seq, node as usize)],
-        )?;
+        let is_open = self.unmet_items(StepKey::new(run.seq, node as usize))?.is_some();
         if is_open { self.fill_open_lanes(run, plan, node, free) } else { Ok(()) }
     }
 
     fn fill_open_lanes(&self, run: &RunRow, plan: &Plan, node: u32, free: u32) -> Result<()> {
         let parent = Slot::of_node(run.seq, node as usize);
         let fails_fast = parent.step(plan).spec.fail_fast.unwrap_or(true);
-        if run.stop.is_some()
-            || (fails_fast && self.slots_in(run.seq, State::Failed)?.iter().any(|slot| slot.node == node))
-        {
+        if run.stop.is_some() {
             return Ok(());
         }
         let next: Vec<StepKey> = self.column(
             "SELECT id FROM steps INDEXED BY steps_open WHERE status = 'queued' AND status <> 'succeeded' AND run = ?1
-             AND due >= ?2 * ?3 AND due < (?2 + 1) * ?3 ORDER BY due LIMIT ?4",
-            params![run.seq, node, ITEMS, free],
+             AND due >= ?2 * ?3 AND due < (?2 + 1) * ?3 AND NOT (?5 AND EXISTS (SELECT 1 FROM steps INDEXED BY steps_open
+                 WHERE status = 'failed' AND status <> 'succeeded' AND run = ?1 AND node = ?2))
+             ORDER BY due LIMIT ?4",
+            params![run.seq, node, ITEMS, free, fails_fast],
         )?;
         next.into_iter().try_for_each(|item| self.put(item, run.ready(parent), 0))
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::effects::JournalId;
 use super::slots::{Slot, StepKey};
 use super::tx::{Tx, params};
 use super::{RunRef, WorkerId};
@@ -19,6 +20,7 @@ use crate::model::state::{State, Stop};
 pub struct RunContext {
     pub run: RunRef,
     pub namespace: Name,
+    pub submitted_by: String,
     pub plan: Arc<Plan>,
     pub inputs: Arc<Map<String, Value>>,
     /// The digests of its input files.
@@ -88,20 +90,31 @@ impl Lease {
     }
 }
 
+/// The row of a step whose lease stands.
+pub(super) struct Held {
+    pub started_at: i64,
+    pub journal: Option<JournalId>,
+}
+
 impl Tx<'_> {
-    /// Refuses a worker that has lost this lease. Returns when the attempt started.
-    pub(super) fn fence(&self, lease: &Lease) -> Result<i64> {
-        let held = self.optional(
-            "SELECT started_at FROM steps WHERE id = ? AND fence = ? AND attempt = ? AND status = 'running'",
-            params![lease.key(), lease.fence, lease.attempt.as_bytes()],
+    /// Refuses a worker that has lost this lease.
+    pub(super) fn fence(&self, lease: &Lease) -> Result<Held> {
+        // In `WHERE`, the status would lead PostgreSQL through all the steps that are running.
+        let row: Option<(Option<i64>, _)> = self.optional(
+            "SELECT CASE WHEN TRUE AND fence = ? AND attempt = ? AND status = 'running' THEN started_at END, journal FROM steps WHERE id = ?",
+            params![lease.fence, lease.attempt.as_bytes(), lease.key()],
         )?;
-        held.map(|(started_at,)| started_at)
+        row.and_then(|(started_at, journal)| Some(Held { started_at: started_at?, journal }))
             .ok_or_else(|| Error::new(Code::WorkerLost, "this worker no longer holds the step's lease"))
     }
 
     /// Refuses an attempt that must stop: its lease is lost, its run is over, or its module is revoked or halted.
     pub fn may_go_on(&self, lease: &Lease) -> Result<()> {
-        self.fence(lease)?;
+        self.held(lease).map(drop)
+    }
+
+    fn held(&self, lease: &Lease) -> Result<Held> {
+        let held = self.fence(lease)?;
         let run = self.run_row(lease.slot.run())?;
         let cut_short = run.has_stopped(lease.slot)
             && run.stop != Some(Stop::Failing)
@@ -109,12 +122,12 @@ impl Tx<'_> {
         if cut_short || run.deadline.is_some_and(|deadline| deadline <= self.now.steady) {
             return Err(Error::new(Code::Cancelled, "the run was stopped"));
         }
-        self.obstacle(lease.step().digest())?.map_or(Ok(()), Err)
+        self.obstacle(lease.step().digest())?.map_or(Ok(held), Err)
     }
 
     /// As [`Self::may_go_on`], before anything leaves for good.
-    pub(super) fn may_act(&self, lease: &Lease) -> Result<()> {
-        self.may_go_on(lease)?;
+    pub(super) fn may_act(&self, lease: &Lease) -> Result<Held> {
+        let held = self.held(lease)?;
         let run = self.run_row(lease.slot.run())?;
         if lease.carried.finishing && run.stop.is_some() {
             return Err(Error::new(
@@ -125,7 +138,7 @@ impl Tx<'_> {
         if run.asks || run.approved_until.is_some_and(|until| until <= self.now.wall) {
             return Err(Error::new(Code::Interrupted, "the approval of its grants has expired"));
         }
-        Ok(())
+        Ok(held)
     }
 
     /// Ends a lease under which nothing ran. That is no attempt.
@@ -139,13 +152,13 @@ impl Tx<'_> {
     /// For each of these steps of a lease's run, which have ended, a JSON table of its `output`, `status` and `error`.
     pub fn results(&self, lease: &Lease, nodes: &[usize]) -> Result<Vec<String>> {
         self.fence(lease)?;
-        let result = |node: &usize| {
-            let (state, output, error): (State, String, String) = self.one(
-                "SELECT status, coalesce(output, 'null'), coalesce(error, 'null') FROM steps WHERE id = ?",
-                [StepKey::new(lease.slot.run(), *node)],
-            )?;
-            Ok(format!(r#"{{"output":{output},"status":"{}","error":{error}}}"#, state.status()))
+        let rows = self.one_of_each(
+            "SELECT status, coalesce(output, 'null'), coalesce(error, 'null') FROM steps WHERE id = ?",
+            &Vec::from_iter(nodes.iter().map(|node| StepKey::new(lease.slot.run(), *node))),
+        )?;
+        let result = |(state, output, error): (State, String, String)| {
+            format!(r#"{{"output":{output},"status":"{}","error":{error}}}"#, state.status())
         };
-        nodes.iter().map(result).collect()
+        Ok(rows.into_iter().map(result).collect())
     }
 }

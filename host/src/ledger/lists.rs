@@ -64,7 +64,8 @@ impl Tx<'_> {
                 runs.sort_by(|a, b| b.cmp(a));
             }
         }
-        runs.into_iter().take(most as usize).map(|run| self.summary_of(run)).collect()
+        runs.truncate(most as usize);
+        self.summaries(&runs)
     }
 
     /// How many of a namespace's runs have not ended, up to `most`.

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use super::RunRef;
 use super::slots::Slot;
 use super::tx::{Json, Tx, params};
+use super::views::RunSummary;
 use crate::error::{Code, Error, Result};
 use crate::model::metrics::Metric;
 use crate::model::names::Name;
+
+const METRICS: &str = "SELECT name, value FROM metrics WHERE run = ?";
 
 impl Tx<'_> {
     /// Of two steps that report under one name, the later in the plan counts, whichever finishes first.
@@ -23,7 +26,16 @@ impl Tx<'_> {
     }
 
     pub fn metrics_of(&self, run: &RunRef) -> Result<BTreeMap<String, f64>> {
-        Ok(self.all("SELECT name, value FROM metrics WHERE run = ?", [run.seq])?.into_iter().collect())
+        Ok(self.all(METRICS, [run.seq])?.into_iter().collect())
+    }
+
+    pub fn summaries_with_metrics(
+        &self,
+        runs: &[RunRef],
+    ) -> Result<Vec<(RunSummary, BTreeMap<String, f64>)>> {
+        let runs = Vec::from_iter(runs.iter().map(|run| run.seq));
+        let metrics = self.all_of_each(METRICS, &runs)?.into_iter().map(BTreeMap::from_iter);
+        Ok(self.summaries(&runs)?.into_iter().zip(metrics).collect())
     }
 
     /// Real runs of a plan that have all of these tags, newest first. Without a filter, those that have any metric.

@@ -47,28 +47,34 @@ is_aside: bool,
     }
 }
 
+impl StepRow {
+    fn journals(&self) -> impl Iterator<Item = JournalId> {
+        self.retired.iter().flat_map(|Json(retired)| retired).copied().chain(self.journal)
+    }
+}
+
 impl Tx<'_> {
     pub fn summary(&self, run: &RunRef) -> Result<RunSummary> {
-        self.summary_of(run.seq)
+        self.summaries(&[run.seq]).map(|mut one| one.remove(0))
     }
 
-    pub(super) fn summary_of(&self, run: RunSeq) -> Result<RunSummary> {
-        let (id, namespace, plan, state, key, Json(tags), dry_run, created, updated): (_, _, _, State, _, _, _, _, _) =
-            self.one(
-                "SELECT id, namespace, name, status, key, tags, dry, created_at, updated_at FROM runs WHERE seq = ?",
-                [run],
-            )?;
-        Ok(RunSummary {
+    pub(super) fn summaries(&self, runs: &[RunSeq]) -> Result<Vec<RunSummary>> {
+        let rows = self.one_of_each(
+            "SELECT id, namespace, name, status, key, tags, dry, created_at, updated_at FROM runs WHERE seq = ?",
+            runs,
+        )?;
+        let summary = |(id, namespace, plan, state, key, Json(tags), dry_run, created, updated)| RunSummary {
             id,
             namespace,
             plan,
-            status: state.status(),
+            status: State::status(state),
             key,
             tags,
             dry_run,
             created_at: timestamp(created),
             updated_at: timestamp(updated),
-        })
+        };
+        Ok(rows.into_iter().map(summary).collect())
     }
 
     /// How many of a run's steps and items are done, and how many are known.
@@ -165,6 +171,7 @@ impl Tx<'_> {
                 .map(|node| StepRow { node, ..StepRow::default() }),
         );
         rows.sort_by_key(|row| (row.node, row.undoes.is_some(), row.item));
+        let effects = self.effects(rows.iter().flat_map(StepRow::journals).collect())?;
         let mut views = Vec::with_capacity(rows.len());
         for row in rows {
             let slot = Slot {
@@ -175,7 +182,8 @@ impl Tx<'_> {
             };
             let (state, waits_for_file) = (row.state.unwrap_or(State::Blocked), row.waits_for_file);
             let (journal, is_aside) = (row.journal, row.is_aside);
-            let view = self.step(run, plan, slot, state, row)?;
+            let effects = row.journals().flat_map(|journal| effects[&journal].clone()).collect();
+            let view = StepView { effects, ..self.step(run, plan, slot, state, row)? };
             let wait = |kind, name: &str, summary: String| Wait {
                 id: format!("{name}-{}", view.id),
                 kind,
@@ -247,10 +255,7 @@ impl Tx<'_> {
             (State::Expanded, run) if run != State::Running => run.status(),
             _ => state.status(),
         };
-        let mut effects = Vec::new();
-        for journal in row.retired.map(Json::into_inner).unwrap_or_default().into_iter().chain(row.journal) {
-            effects.extend(self.effects(journal)?);
-        }
+
         Ok(StepView {
             id: slot.label(plan),
             status,
@@ -270,7 +275,7 @@ impl Tx<'_> {
             progress: row.progress.map(Json::into_inner),
             reused_from: row.reused_from,
             metrics: row.metrics.map(Json::into_inner).unwrap_or_default(),
-            effects,
+            effects: Vec::new(),
             would_send: Vec::new(),
             denials: Vec::new(),
             files: row.files.map(Json::into_inner).unwrap_or_default(),
@@ -294,11 +299,11 @@ impl Tx<'_> {
     }
 
     /// In the order in which the guest asked for them.
-    fn effects(&self, journal: JournalId) -> Result<Vec<EffectView>> {
-        let rows = self.all(
+    fn effects(&self, journals: Vec<JournalId>) -> Result<HashMap<JournalId, Vec<EffectView>>> {
+        let rows = self.all_of_each(
             "SELECT id, status, summary, note, key_value, sends, sent_at FROM effects WHERE journal = ?
              ORDER BY min(id) OVER (PARTITION BY attempt), segment",
-            [journal],
+            &journals,
         )?;
         let view = |(id, status, summary, note, idempotency_key, sends, sent_at)| EffectView {
             id: public_id(id),
@@ -309,6 +314,9 @@ impl Tx<'_> {
             sends,
             sent_at: timestamp(sent_at),
         };
-        Ok(rows.into_iter().map(view).collect())
+        Ok(journals
+            .into_iter()
+            .zip(rows.into_iter().map(|rows| rows.into_iter().map(view).collect()))
+            .collect())
     }
 }

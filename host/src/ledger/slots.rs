@@ -17,6 +17,8 @@ pub(super) struct StepKey(i64);
 impl StepKey {
     const BITS: u32 = 24;
     const FIRST_EXTRA: usize = 1 << 19;
+    /// Items leave this many free in a run that may be undone, since an undo cannot be refused.
+    pub const FOR_UNDOS: usize = 1 << (Self::BITS - 1);
 
     pub fn new(run: RunSeq, position: usize) -> Self {
         Self(run << Self::BITS | position as i64)
@@ -167,7 +169,7 @@ impl Tx<'_> {
         if first + count > 1 << StepKey::BITS {
             return Err(Error::new(
                 Code::Expression,
-                "the run has more than 16 million items and undos in all",
+                "the run has too many items: 16 million in all, or 7 million if its plan has an `undo`",
             ));
         }
         Ok((first..).map(move |position| StepKey::new(run, position)))

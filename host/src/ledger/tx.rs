@@ -3,12 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use super::db::{Connection, FromCell, FromRow, Params};
+use super::db::{Bind, Connection, FromCell, FromRow, Params, missing_row};
 pub(super) use super::db::{Json, params, row};
 use super::news::News;
 use super::slots::{RunRow, RunSeq};
 use super::{Shared, WorkerId};
-use crate::error::{Blame, Code, Error, Result};
+use crate::error::{Blame, Error, Result};
 use crate::model::names::Digest;
 use crate::model::units::Moment;
 
@@ -150,9 +150,7 @@ impl<'a> Tx<'a> {
     }
 
     pub(super) fn one<T: FromRow>(&self, sql: &str, params: impl Params) -> Result<T> {
-        self.optional(sql, params)?.ok_or_else(|| {
-            Error::new(Code::Ledger, "cannot use the ledger: a row that it must have is missing")
-        })
+        self.optional(sql, params)?.ok_or_else(missing_row)
     }
 
     pub(super) fn value<T: FromCell>(&self, sql: &str, params: impl Params) -> Result<T> {
@@ -165,6 +163,19 @@ impl<'a> Tx<'a> {
         self.connection
             .query(sql, params.cells(), false, &mut |row| T::from_row(row).map(|row| rows.push(row)))?;
         Ok(rows)
+    }
+
+    /// The rows of a query for each of these keys. On a server, that saves a round trip a key.
+    pub(super) fn all_of_each<T: FromRow>(&self, sql: &str, keys: &[impl Bind]) -> Result<Vec<Vec<T>>> {
+        let mut rows = Vec::from_iter(keys.iter().map(|_| Vec::new()));
+        let keys = Vec::from_iter(keys.iter().map(Bind::cell));
+        self.connection
+            .query_each(sql, &keys, &mut |at, row| T::from_row(row).map(|row| rows[at].push(row)))?;
+        Ok(rows)
+    }
+
+    pub(super) fn one_of_each<T: FromRow>(&self, sql: &str, keys: &[impl Bind]) -> Result<Vec<T>> {
+        self.all_of_each(sql, keys)?.into_iter().map(|mut rows| rows.pop().ok_or_else(missing_row)).collect()
     }
 
     pub(super) fn column<T: FromCell>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {

@@ -186,7 +186,7 @@ pub struct AttemptView {
     pub error: Option<Error>,
 }
 
-#[derive(Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub struct EffectView {
     pub id: String,
     pub status: EffectStatus,

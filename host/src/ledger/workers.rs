@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::Reach;
 use super::slots::Slot;
 use super::tx::{Tx, params};
 use crate::error::{Code, Error, Result};
@@ -113,7 +114,11 @@ impl Tx<'_> {
         for step in held {
             self.execute("UPDATE runs SET careful = 1 WHERE seq = ? AND careful = 0", [step.run()])?;
             let label = step.label(&*self.plan(self.run_row(step.run())?.plan)?);
-            self.audit_run(step.run(), "recover", &serde_json::json!({ "step": label, "why": why }))?;
+            self.audit_run(
+                &*self.context(&self.run_row(step.run())?, &Reach::All)?,
+                "recover",
+                &serde_json::json!({ "step": label, "why": why }),
+            )?;
             self.end_without_success(step, Error::new(Code::WorkerLost, why.clone()).into())?;
         }
         for step in self.column("SELECT DISTINCT step FROM reservations WHERE owner = ?", [worker])? {

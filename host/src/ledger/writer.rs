@@ -180,6 +180,12 @@ fn run(connection: &dyn Connection, shared: &Shared, jobs: Vec<(Commit, Job)>, q
         let standing = std::mem::take(&mut queue.lock().standing);
         state = standing.iter().filter_map(|held| held.lock().take()).fold(state, &mut perform);
     }
+    if access == Access::Read {
+        // What was read stands, however the transaction ends.
+        let read = state.map(drop);
+        answers.into_iter().for_each(|answer| answer(&read));
+        return connection.rollback();
+    }
     let committed = state.and_then(|tx| {
         // A commit that changes nothing syncs nothing, and what its caller has read may not be on disk.
         if commit == Commit::Synced && !tx.has_grown() && !tx.is_shared() {

@@ -60,10 +60,10 @@ pub enum PinCommand {
 
 #[derive(Subcommand)]
 pub enum TokenCommand {
-    /// Make a token for automation, and print it; it cannot be shown again
+    /// Make a token with a role, for a server, the console or automation, and print it; it cannot be shown again
     Add {
         name: Name,
-        /// viewer, agent or operator
+        /// viewer, agent or operator; required, unless there is --action
         #[arg(long, required_unless_present = "action")]
         role: Option<Role>,
         /// Limit an operator to: approve, resolve, cancel, delete, prune, modules, tools, secrets, policy, schedules, resume, lift, tokens

@@ -16,11 +16,11 @@ Exit codes:
   0    Done
   1    The run failed, or a check did not pass
   2    The call or a file was refused; nothing changed
-  3    The run needs a person: approval, in-doubt or diverged
+  3    The run needs a person: approval, in doubt, diverged, paused or halted
   4    Stepwell or its machine is at fault
   130  Interrupted; the same command continues
 
-All state lives in $STEPWELL_HOME.";
+$STEPWELL_HOME holds the settings and, unless they name a database, all state.";
 
 /// Runs the steps of a plan as sandboxed WebAssembly components, and never repeats a side effect.
 #[derive(Parser)]

@@ -32,6 +32,7 @@ pub enum MetricCommand {
         /// The worst value that passes
         #[arg(long, allow_negative_numbers = true)]
         threshold: Option<f64>,
+        /// A label for metrics that belong together
         #[arg(long)]
         group: Option<String>,
     },

@@ -23,6 +23,7 @@ pub enum ScheduleCommand {
         /// The cron line's, such as Europe/Berlin [default: UTC]
         #[arg(long, alias = "tz", conflicts_with = "every", value_name = "ZONE")]
         time_zone: Option<String>,
+        /// Instead of a cron line: an interval, such as 15m
         #[arg(long, group = "when", value_name = "DURATION")]
         every: Option<Span>,
         /// A value for one of the plan's inputs

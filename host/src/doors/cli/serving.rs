@@ -2,11 +2,12 @@
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
-use stepwell::{Result, Stepwell};
+use stepwell::{Error, Result, Stepwell};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -60,7 +61,7 @@ impl Session {
         let (stepwell, mut interrupts) = (self.home()?, Interrupts::listen()?);
         log_as_json(args.work.quiet);
         let (notifier, listener) = (Notifier::new(stepwell)?, Listener::bind(args.listen, stepwell)?);
-        let worker = stepwell.worker(args.work.lease).await?;
+        let worker = Arc::new(stepwell.worker(args.work.lease).await?);
         if stepwell.tokens().await?.is_empty() {
             tracing::warn!(
                 "every request needs a token; make one with `stepwell token add NAME --role operator`"
@@ -75,9 +76,12 @@ impl Session {
                 None => std::future::pending().await,
             }
         };
+        // As a task, it starts a step on the thread that has heard of the claim.
+        let working = worker.clone();
+        let working = tokio::spawn(async move { working.work().await });
         let work = async {
             let worked = tokio::select! {
-                worked = worker.work() => worked,
+                worked = working => worked.map_err(Error::internal).flatten(),
                 never = tick_schedules(stepwell) => match never {},
                 never = notify => match never {},
             };

@@ -80,6 +80,17 @@ pub trait Connection: Send {
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()>;
 
+    /// Runs a query that reads once for each key, which is its one parameter. A row comes with its key's position.
+    fn query_each(
+        &self,
+        sql: &str,
+        keys: &[Cell<'_>],
+        each: &mut dyn FnMut(usize, &dyn Row) -> Result<()>,
+    ) -> Result<()> {
+        (keys.iter().enumerate())
+            .try_for_each(|(at, key)| self.query(sql, vec![key.clone()], false, &mut |row| each(at, row)))
+    }
+
     /// Where the database says which workers are alive: has it say so of this one, for as long as the token lives.
     fn attend(&self, _: WorkerId, _: std::sync::Weak<()>) -> Result<()> {
         Ok(())
@@ -97,6 +108,10 @@ pub trait Connection: Send {
 
     /// What is wrong with the database, or with its settings.
     fn faults(&self) -> Result<Vec<String>>;
+}
+
+pub fn missing_row() -> Error {
+    Error::new(Code::Ledger, "cannot use the ledger: a row that it must have is missing")
 }
 
 /// The migrations that a ledger of this format lacks.

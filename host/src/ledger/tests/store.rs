@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -19,6 +20,7 @@ pub struct Store {
     shared: Shared,
     now: Cell<i64>,
     _locks: TempDir,
+    _turn: MutexGuard<'static, ()>,
 }
 
 /// The cases share one database, and its worker locks end with each one's connection.
@@ -34,6 +36,8 @@ fn postgres() -> Option<Address> {
 
 impl Store {
     pub fn new() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock();
         let locks = tempfile::tempdir().unwrap();
         let site = Site { id: String::new(), locks: locks.path().into(), secrets: locks.path().into() };
         let address = postgres().unwrap_or(Address::File(locks.path().into(), Kind::Ledger));
@@ -42,7 +46,7 @@ impl Store {
             Address::File(..) => Box::new(Sqlite::in_memory().unwrap()),
         };
         let shared = Shared::new(address, site);
-        Self { connection, writes: 0.into(), shared, now: Cell::new(1000), _locks: locks }
+        Self { connection, writes: 0.into(), shared, now: Cell::new(1000), _locks: locks, _turn: turn }
     }
 
     /// An operation that is refused leaves nothing behind.

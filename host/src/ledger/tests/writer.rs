@@ -2,6 +2,7 @@
 
 use tempfile::TempDir;
 
+use super::store::Store;
 use crate::error::{Code, Error, Result};
 use crate::ledger::{Address, Commit, Kind, Ledger, Site, Tx};
 
@@ -16,7 +17,11 @@ fn mark(tx: &Tx<'_>) -> Result<()> {
 }
 
 fn has(ledger: &Ledger, name: &str) -> bool {
-    ledger.read_here(|tx| tx.value("SELECT EXISTS (SELECT 1 FROM settings WHERE name = ?)", [name])).unwrap()
+    ledger.read_here(|tx| is_set(tx, name)).unwrap()
+}
+
+fn is_set(tx: &Tx<'_>, name: &str) -> Result<bool> {
+    tx.value("SELECT EXISTS (SELECT 1 FROM settings WHERE name = ?)", [name])
 }
 
 #[test]
@@ -44,6 +49,17 @@ fn a_refused_operation_leaves_nothing_with_or_without_a_savepoint() {
         assert_eq!(refused.wait().unwrap_err().code, code);
         assert!(!has(&ledger, "mark"));
     }
+}
+
+#[test]
+fn a_commit_after_an_error_that_was_passed_over_succeeds_only_if_it_is_kept() {
+    let store = Store::new();
+    let committed = store.attempt(|tx| {
+        mark(tx)?;
+        assert!(tx.changes("INSERT INTO settings VALUES ('mark', '')", []).is_err());
+        Ok(())
+    });
+    assert_eq!(committed.is_ok(), store.must(|tx| is_set(tx, "mark")));
 }
 
 /// SQLite skips the sync of a commit that has changed no page.

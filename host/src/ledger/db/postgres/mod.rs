@@ -97,7 +97,7 @@ impl From<tokio_postgres::Error> for Error {
 fn first<T: FromRow>(session: &mut Session, sql: &str, params: &[Cell<'_>]) -> Result<T> {
     let mut found = None;
     session.query(sql, params, false, &mut |row| T::from_row(row).map(|row| found = Some(row)))?;
-    found.ok_or_else(|| Error::new(Code::Ledger, "cannot use the ledger: a row that it must have is missing"))
+    found.ok_or_else(super::missing_row)
 }
 
 impl Postgres {
@@ -285,6 +285,10 @@ impl Connection for Postgres {
             let state = self.state.borrow();
             (state.serial, state.is_writing)
         };
+        if is_writing {
+            // After an error that someone passed over, COMMIT would roll back and report success. This fails instead.
+            self.queue("SELECT 1", Vec::new())?;
+        }
         match self.execute("COMMIT", Vec::new()) {
             Err(loss) if loss.code == Code::LedgerInterrupted && is_writing => self.read_back(serial, loss),
             // What was read stands.
@@ -321,6 +325,15 @@ impl Connection for Postgres {
         each: &mut dyn FnMut(&dyn Row) -> Result<()>,
     ) -> Result<()> {
         self.with(|session| session.query(sql, &params, only_first, each))
+    }
+
+    fn query_each(
+        &self,
+        sql: &str,
+        keys: &[Cell<'_>],
+        each: &mut dyn FnMut(usize, &dyn Row) -> Result<()>,
+    ) -> Result<()> {
+        self.with(|session| session.query_each(sql, keys, each))
     }
 
     fn attend(&self, worker: WorkerId, token: Weak<()>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::maybe_done;
-use futures::{FutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Statement};
 
@@ -16,6 +16,7 @@ use crate::ledger::db::{Cell, Row};
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_ANSWER: usize = 16 << 10;
 const MAX_ANSWERS: usize = 256;
+const MAX_AT_ONCE: usize = 64;
 const MAX_QUEUED: usize = 512;
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 
@@ -143,6 +144,24 @@ impl Session {
         let statement = self.prepare(sql, params, false)?;
         self.after_queued(async |client| client.execute_raw(&statement, params).await)
             .map(|rows| rows as usize)
+    }
+
+    /// Many queries share a round trip.
+    pub fn query_each(
+        &mut self,
+        sql: &str,
+        keys: &[Cell<'_>],
+        each: &mut dyn FnMut(usize, &dyn Row) -> Result<()>,
+    ) -> Result<()> {
+        let Some(first) = keys.get(..1) else { return Ok(()) };
+        let statement = self.prepare(sql, first, false)?;
+        self.after_queued(async |_| Ok(()))?;
+        let ask = async |key| self.client.query_raw(&statement, [key]).await?.try_collect::<Vec<_>>().await;
+        let mut answers = futures::stream::iter(keys).map(ask).buffered(MAX_AT_ONCE);
+        for at in 0..keys.len() {
+            self.runtime.wait(answers.try_next())?.iter().flatten().try_for_each(|row| each(at, row))?;
+        }
+        Ok(())
     }
 
     /// The rows come one by one, so that a table need not fit in memory.
