@@ -1,5 +1,6 @@
 //! The benchmark. `scripts/bench` runs it, and `docs/performance.md` explains it.
 
+mod capacity;
 mod console;
 mod doors;
 mod floor;
@@ -28,6 +29,8 @@ enum Table {
     SlowSync,
     /// The same on PostgreSQL
     Postgres,
+    /// One server on PostgreSQL, and ten
+    Capacity,
     /// A whole `stepwell run`, beside a process that only runs the module
     Command,
     /// Each feature through each interface, at two sizes
@@ -107,6 +110,7 @@ fn main() {
                 Table::Postgres => {
                     race::table(&options, rig::Setup { postgres: true, ..Default::default() }).await
                 }
+                Table::Capacity => capacity::table(&options).await,
                 Table::Command => floor::table(&options),
                 Table::Sizes => sizes::table(&options).await,
                 Table::History => history::table(&options).await,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -133,7 +134,7 @@ pub struct Rig {
     pub address: String,
     pub token: String,
     idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
-    pub home: Home,
+    pub home: Arc<Home>,
 }
 
 impl Rig {
@@ -151,6 +152,15 @@ impl Rig {
 
     pub fn start(home: Home) -> Self {
         let token = succeed(&mut home.command("token add bench --role operator")).trim().to_owned();
+        Self::on(home.into(), token)
+    }
+
+    /// One more server on the same ledger.
+    pub fn twin(&self) -> Self {
+        Self::on(self.home.clone(), self.token.clone())
+    }
+
+    fn on(home: Arc<Home>, token: String) -> Self {
         let (server, address) = serve(&home);
         Self { server, address, token, idle: Mutex::default(), home }
     }

@@ -27,7 +27,7 @@ const FEATURES: [(&str, usize, Plan); 9] = [
         )
     }),
     ("MB in a workspace's file", 10, |_, size| {
-        in_workspace(json!([{ "op": "resize", "path": "/work/large", "bytes": size * 1_000_000 }]))
+        in_workspace(json!([{ "op": "fill", "path": "/work/large", "megabytes": size }]))
     }),
     ("files beside one that is changed", 3000, beside),
 ];

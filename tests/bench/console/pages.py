@@ -1,4 +1,4 @@
-"""Times each route from the change of address until the frame in which nothing is loading. The median of three."""
+"""Times each route, from the change of address to the frame in which nothing loads. The median of three."""
 
 import os
 import shutil

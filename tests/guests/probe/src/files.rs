@@ -21,6 +21,10 @@ pub fn perform(name: &str, op: &Value, content: &str) -> io::Result<Value> {
         }
         "write" => fs::write(path, content)?,
         "append" => File::options().create(true).append(true).open(path)?.write_all(content.as_bytes())?,
+        "fill" => {
+            let mut file = File::create(path)?;
+            (0..number(op, "megabytes") as u64).try_for_each(|_| file.write_all(&vec![b'x'; 1_000_000]))?
+        }
         "resize" => File::create(path)?.set_len(number(op, "bytes") as u64)?,
         "remove" => fs::remove_file(path)?,
         "mkdir" => fs::create_dir(path)?,
