@@ -51,6 +51,18 @@ fn an_intent_is_written_and_synced_before_the_first_byte_of_its_effect() {
     }
 }
 
+#[test]
+fn a_workspace_that_a_dead_worker_made_is_synced_before_anything_is_published_into_it() {
+    let s = Scene::new();
+    let write = json!({"op": "write", "path": "/work/log", "text": "x"});
+    s.plan([s.probe("a", [write]).with("grants.workspace", true)]);
+    std::fs::create_dir_all(s.home.join("workspaces").join(s.submit())).unwrap();
+    s.traced("-z -y -e trace=fsync,renameat,renameat2", "work --until-idle").exits(0);
+    let trace = s.trace();
+    let (before, _) = trace.split_once("rename").unwrap();
+    assert!(before.contains("/workspaces>)"), "{trace}");
+}
+
 /// The syncs that twenty more effects cost.
 fn syncs_for_twenty(chain: Chain) -> usize {
     let [short, long] =

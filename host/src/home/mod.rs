@@ -57,7 +57,8 @@ impl Home {
     /// Durably, so that no file is published into a folder that a loss of power could take away.
     pub fn create_workspace(&self, run: &str) -> Result<PathBuf> {
         let path = self.workspace(run);
-        if !path.exists() {
+        // Whoever made an empty one may have died before syncing it.
+        if !path.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             let sync = |folder: &Path| File::open(folder)?.sync_all();
             let created =
                 private_directory(&path).and_then(|()| path.ancestors().skip(1).take(2).try_for_each(sync));
