@@ -173,7 +173,7 @@ impl Journal {
 
     async fn resend(&self, row: EffectId, call: &Call, key: Option<&SentKey>) -> Result<Answer> {
         let forbidden =
-            || Error::new(Code::Denied, format!("no grant lets {} be sent again", call.summary()));
+            || Error::new(Code::InDoubt, format!("no grant lets {} be sent again", call.summary()));
         let permit = self.authorise(call, Default::default()).map_err(|_| forbidden())?;
         let window = Some(permit.resend_window.ok_or_else(forbidden)?);
         let mut pauses = STILL_IN_PROGRESS_MS.into_iter();

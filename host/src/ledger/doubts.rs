@@ -73,8 +73,11 @@ impl Tx<'_> {
         let unknown = self.unknown(journal)?;
         let stuck = unknown.iter().find(|effect| effect.resendable_age(self.now).is_none());
         let Some(first) = stuck.or(unknown.first()) else { return Ok((Doubt::None, None)) };
-        // They are in flight for another run, unless this step was the one that had the key.
-        if self.is_held(journal, Some(step))? && !self.has_sent(journal, step)? {
+        // They are in flight for another run, unless this step was the one that had the key: it sent them, or met them.
+        if cause.code != Code::InDoubt
+            && self.is_held(journal, Some(step))?
+            && !self.has_sent(journal, step)?
+        {
             return Ok((Doubt::None, None));
         }
         let what = format!(
