@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 
-from .catalogue import FAULTS
+from .catalogue import FAULTS, SILENCES
 from .crew import SHORT_LEASE
 from .person import RUNS_IN_FLIGHT
 from .plans import random_run
@@ -40,3 +40,8 @@ async def storm(world, effects, share=1, catalogue=FAULTS):
     for home in itertools.islice(itertools.cycle(world.homes), 3):
         world.crew.keep(home, SHORT_LEASE)
     await person.attend(story.meanwhile(feed()).done, every=0.1)
+
+
+async def silences(world):
+    """A trial is pickled, and a fault cannot be, so this is no `partial`."""
+    await storm(world, 200, catalogue=SILENCES)

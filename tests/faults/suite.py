@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 
 from . import kit, sabotage
-from .catalogue import FAULTS, SILENCES
-from .storm import storm
+from .catalogue import FAULTS
+from .storm import silences, storm
 from .story import LOST, STALE, TWICE
 from .sweeps import KILL, KILL_IN_COMMIT, POWER, POWER_ONCE_ACTED, sweep
 from .trial import Trial, perform
@@ -42,7 +42,7 @@ def fixed_trials(database, long):
     if long:
         yield power_sweep("kills-then-power-losses", first=KILL, then=POWER, depth=6)
     if long and database == "postgres":
-        yield Trial("silences", database, partial(storm, effects=200, catalogue=SILENCES), mostly_waits=True)
+        yield Trial("silences", database, silences, mostly_waits=True)
     yield Trial("zombies", database, zombies)
     yield Trial("without-fence", database, sabotage.without_fence, must_break=(STALE, LOST))
     yield Trial("without-sync", database, sabotage.without_sync, must_break=(TWICE,))
