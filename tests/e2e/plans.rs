@@ -268,3 +268,14 @@ fn a_plan_past_a_limit_is_refused() {
     s.write("fits.json", in_json(50));
     s.exits(0, "run fits.json");
 }
+
+#[test]
+fn a_grant_that_could_not_be_read_back_from_the_ledger_is_refused() {
+    let s = Scene::new();
+    s.plan([s.probe("a", []).with("grants.http.0.url", "https://a$%7B%7B.test/")]);
+    s.exits(2, "submit plan.json").mentions("has no braces");
+    std::fs::create_dir(s.dir.join("${{ a }}")).unwrap();
+    std::os::unix::fs::symlink("${{ a }}", s.dir.join("link")).unwrap();
+    s.plan([s.probe("a", []).with("grants.dirs.0.path", "link")]);
+    s.exits(2, "submit plan.json").mentions("would be read as an expression");
+}

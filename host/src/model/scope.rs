@@ -139,6 +139,10 @@ impl FromStr for UrlScope {
             return Err(refuse("expressions work in data, never in `grants`"));
         }
         let target = Target::parse(text).map_err(|cause| refuse(&cause))?;
+        // Decoding can make `${{` of other text, and the stored form must be accepted again.
+        if target.host().contains(['{', '}']) {
+            return Err(refuse("a host's name has no braces"));
+        }
         if text.contains(['?', '#']) {
             return Err(refuse("a grant covers an origin and a path, with any query; leave the query out"));
         }

@@ -79,6 +79,11 @@ fn dirs(spec: &mut StepSpec, world: &mut dyn World, found: &mut Vec<Problem>) ->
             continue;
         }
         match world.directory(&grant.path) {
+            // The stored plan has this path, and must be accepted again.
+            Ok(path) if path.to_string_lossy().contains("${{") => found.push(Problem::new(
+                place().field("path"),
+                format!("it leads to {}, which would be read as an expression", path.display()),
+            )),
             Ok(path) => grant.path = path,
             Err(error) => found.push(refusal(place().field("path"), error)),
         }
